@@ -1,0 +1,49 @@
+"""Policy gradients that reach a long horizon from values learnt at a short one."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from taylorpg.errors import RunError, SettingError, TaskError, TaylorPGError
+from taylorpg.estimators import advantages
+from taylorpg.expansion import Expansion
+
+if TYPE_CHECKING:
+    from taylorpg.learn.agent import Agent, load
+    from taylorpg.learn.api import resume, train
+    from taylorpg.learn.evaluation import evaluate
+    from taylorpg.learn.loop import Progress
+
+# These load Gymnasium, so they wait until they are asked for.
+_LAZY = {
+    "Agent": "agent",
+    "Progress": "loop",
+    "evaluate": "evaluation",
+    "load": "agent",
+    "resume": "api",
+    "train": "api",
+}
+
+__all__ = [
+    "Agent",
+    "Expansion",
+    "Progress",
+    "RunError",
+    "SettingError",
+    "TaskError",
+    "TaylorPGError",
+    "advantages",
+    "evaluate",
+    "load",
+    "resume",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'taylorpg' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"taylorpg.learn.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

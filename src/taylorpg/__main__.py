@@ -1,0 +1,3 @@
+from taylorpg.cli.main import main
+
+main(prog_name="taylorpg")

@@ -1,0 +1,1 @@
+"""Parsing and printing. Each command loads what it needs only when it runs."""

@@ -1,0 +1,116 @@
+"""The commands for one run: train, resume and eval."""
+
+import contextlib
+import dataclasses
+import itertools
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import taylorpg
+from taylorpg.cli.flags import given_settings, setting_flags, whole_number
+from taylorpg.cli.output import Result, reported
+from taylorpg.errors import TaskError
+
+if TYPE_CHECKING:
+    from taylorpg.learn.agent import Agent
+
+PATH = click.Path(path_type=Path)
+
+
+@click.command()
+@click.argument("env", required=False)
+@click.option("--out", type=PATH, help="The run's folder. Default: a new one under runs/.")
+@click.option("--config", type=PATH, help="A TOML file of settings, which flags override.")
+@setting_flags
+@reported
+def train(env: str | None, out: Path | None, config: Path | None, **flags: Any) -> Result:
+    """Train an agent on ENV, a Gymnasium id or module:Name-v0."""
+    from taylorpg.learn.api import gather_settings
+
+    settings, chosen = gather_settings(env, out, config, given_settings(flags))
+    folder = (
+        Path(chosen)
+        if chosen
+        else _first_unused(Path("runs"), re.sub(r"[^\w-]+", "_", f"{settings.env}-seed{settings.seed}"))
+    )
+    with _saying_how_to_resume(folder):
+        return _trained(taylorpg.train(out=folder, **settings.to_mapping()), folder)
+
+
+@click.command()
+@click.argument("run", type=PATH)
+@click.option("--steps", type=whole_number, metavar="N", help="A new total, to extend the run.")
+@click.option("--workers", type=int, metavar="N", help="Processes that collect.")
+@reported
+def resume(run: Path, steps: int | None, workers: int | None) -> Result:
+    """Carry RUN on from its last checkpoint."""
+    with _saying_how_to_resume(run):
+        return _trained(taylorpg.resume(run, steps=steps, workers=workers), run)
+
+
+@click.command("eval")
+@click.argument("run", type=PATH)
+@click.option("--episodes", default=20, show_default=True, help="Episodes to play, each to its end.")
+@click.option("--seed", default=0, show_default=True, help="Picks the episodes.")
+@click.option(
+    "--deterministic/--stochastic", default=True, help="Take the likeliest action (default), or sample."
+)
+@click.option("--max-steps", type=int, help="Where to stop an episode. Default: the time limit, or 10,000.")
+@click.option(
+    "--video",
+    is_flag=False,
+    flag_value="",
+    metavar="[FILE]",
+    help="Film the first episode, by default into RUN.",
+)
+@reported
+def evaluate(run: Path, video: str | None, **options: Any) -> Result:
+    """Measure the agent in RUN."""
+    from taylorpg.learn.display import format_return
+
+    if video == "":
+        video = str(_first_unused(run, "video", ".mp4"))
+    result = taylorpg.evaluate(run, video=video, **options)
+    interval = " to ".join(map(format_return, result.interval or ()))
+    text = (
+        f"Mean return {format_return(result.mean_return)}{f' (95% interval {interval})' if interval else ''} "
+        f"over {result.episodes} episodes of mean length {result.mean_length:,.1f}."
+    )
+    return Result(
+        text + (f"\nVideo: {video}" if video else ""), dataclasses.asdict(result) | {"video": video}
+    )
+
+
+def _trained(agent: "Agent", folder: Path) -> Result:
+    from taylorpg.learn.display import format_return
+
+    summary = agent.summary
+    assert summary is not None
+    score = "No episode ended in the last tenth"
+    if summary.final_return is not None:
+        score = f"Final return {format_return(summary.final_return)}"
+    text = f"{score} after {summary.steps:,} steps, at {summary.steps_per_second:,.0f} steps/s. Saved in {folder}"
+    return Result(text, dataclasses.asdict(summary) | {"out": str(folder)})
+
+
+@contextlib.contextmanager
+def _saying_how_to_resume(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit, TaskError) as error:
+        if (folder / "settings.toml").exists():
+            advice = f"The run is saved. To carry on: taylorpg resume {shlex.quote(str(folder))}"
+            if isinstance(error, TaskError):
+                raise TaskError(f"{error}\n{advice}") from error
+            click.echo(advice, err=True)
+        raise
+
+
+def _first_unused(parent: Path, stem: str, suffix: str = "") -> Path:
+    names = (f"{stem}{f'-{number}' if number > 1 else ''}{suffix}" for number in itertools.count(1))
+    return next(parent / name for name in names if not (parent / name).exists())

@@ -1,0 +1,14 @@
+"""The `taylorpg` command."""
+
+import click
+
+from taylorpg.cli import agents
+
+
+@click.group(
+    commands=[agents.train, agents.resume, agents.evaluate],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(package_name="taylorpg")
+def main() -> None:
+    """Reinforcement learning with Taylor-expanded discounts."""

@@ -1,0 +1,43 @@
+"""How every command reports a result or a failure."""
+
+import contextlib
+import functools
+import io
+import json
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import click
+
+from taylorpg.errors import TaylorPGError
+
+
+class Result(NamedTuple):
+    text: str
+    data: dict[str, Any]
+    exit_code: int = 0
+
+
+def reported(command: Callable[..., Result]) -> Callable[..., None]:
+    """Add `--json` to a command, print its result, and turn its failures into one line."""
+
+    @click.option(
+        "--json", "as_json", is_flag=True, help="Print one JSON object; progress goes to standard error."
+    )
+    @functools.wraps(command)
+    def run(as_json: bool, **arguments: Any) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # Not every console's encoding has a γ.
+            sys.stdout.reconfigure(errors="replace")
+        try:
+            with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
+                result = command(**arguments)
+        except TaylorPGError as error:
+            raise click.ClickException(str(error)) from error
+        except KeyboardInterrupt:
+            sys.exit(130)
+        click.echo(json.dumps(result.data, allow_nan=False) if as_json else result.text)
+        sys.exit(result.exit_code)
+
+    return run

@@ -1,0 +1,1 @@
+"""Making and stepping tasks, and their spaces to and from flat arrays."""

@@ -1,0 +1,61 @@
+"""What a person sees while a run trains."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+
+from rich import progress as bars
+from rich.console import Console
+
+from taylorpg.learn.loop import Callback, Progress
+from taylorpg.runs.settings import Settings
+
+
+def describe(task: str, settings: Settings) -> str:
+    expansion = settings.expansion
+    line = (
+        f"{task} with {settings.algo.upper()}: γ = {expansion.gamma:.10g}, γ' = {expansion.gamma_prime:.10g}, "
+        f"K = {expansion.order}, effective horizon {expansion.horizon:,.0f} steps"
+    )
+    if settings.advantage == "window" and settings.order:
+        line += f" (of which the window takes H = {settings.window}, η = {settings.eta:g})"
+    if settings.weighting != "uniform":
+        order = settings.step_weighting().weight_order
+        line += f"; weighting {settings.weighting}" + ("" if order is None else f" of order {order}")
+    return line
+
+
+@contextlib.contextmanager
+def progress_bar(task: str, settings: Settings, start: int) -> Iterator[Callback]:
+    """A callback that shows return, speed and time left: live on a terminal, and each tenth in a log."""
+    console = Console(markup=False, highlight=False, soft_wrap=True)
+    console.print(describe(task, settings))
+    live = console.is_terminal or console.is_jupyter
+    bar = bars.Progress(
+        bars.BarColumn(20),
+        bars.TextColumn("{task.description}"),
+        console=console,
+        disable=not live,
+        refresh_per_second=4,
+    )
+    total = settings.updates * settings.batch
+    line = bar.add_task("starting", total=total, completed=start)
+    recent_return = "–"
+
+    def show(progress: Progress) -> None:
+        nonlocal recent_return
+        if not math.isnan(progress.metrics["mean_return"]):
+            recent_return = format_return(progress.metrics["mean_return"])
+        speed = progress.steps / progress.metrics["seconds"]
+        minutes, seconds = divmod(round((total - progress.steps) / speed), 60)
+        text = f"{progress.steps / total:4.0%}  return {recent_return}  {speed:,.0f} steps/s  {minutes}:{seconds:02} left"
+        bar.update(line, completed=progress.steps, description=text)
+        if not live and 10 * progress.steps // total > 10 * (progress.steps - settings.batch) // total:
+            console.print(text)
+
+    with bar if live else contextlib.nullcontext():
+        yield show
+
+
+def format_return(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"

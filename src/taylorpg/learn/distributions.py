@@ -1,0 +1,71 @@
+"""Distributions over flat actions [..., entries], in NumPy or JAX."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from taylorpg.arrays import Array, library_of
+
+_HALF_LOG_TAU = 0.5 * math.log(math.tau)
+
+
+class Gaussian(NamedTuple):
+    mean: Array
+    log_std: Array
+
+    def sample(self, noise: np.ndarray) -> np.ndarray:
+        """The action for standard normal `noise`. Zero noise gives the likeliest."""
+        return self.mean + np.exp(self.log_std) * noise
+
+    def log_prob(self, actions: Array) -> Array:
+        scores = (actions - self.mean) * library_of(self.mean).xp.exp(-self.log_std)
+        return -0.5 * (scores**2).sum(-1) - (self.log_std + _HALF_LOG_TAU).sum()
+
+    def entropy(self) -> Array:
+        return (self.log_std + 0.5 + _HALF_LOG_TAU).sum()
+
+    def kl(self, other: "Gaussian") -> Array:
+        """KL(self ‖ other)."""
+        exp = library_of(other.mean).xp.exp
+        log_ratio = self.log_std - other.log_std
+        shift = (self.mean - other.mean) * exp(-other.log_std)
+        return (0.5 * (exp(2 * log_ratio) + shift**2 - 1) - log_ratio).sum(-1)
+
+
+class Categorical(NamedTuple):
+    logits: Array
+    """[..., entries, most choices], padded with a logit that is never chosen."""
+
+    @classmethod
+    def of(cls, outputs: Array, choices: tuple[int, ...]) -> "Categorical":
+        """From a network's outputs [..., sum(choices)]."""
+        if len(set(choices)) == 1:
+            return cls(outputs.reshape(*outputs.shape[:-1], len(choices), choices[0]))
+        slots = np.arange(max(choices))
+        real = slots < np.array(choices)[:, None]
+        columns = np.where(real, np.cumsum((0, *choices[:-1]))[:, None] + slots, 0)
+        return cls(library_of(outputs).xp.where(real, outputs[..., columns], -1e9))
+
+    def sample(self, noise: np.ndarray) -> np.ndarray:
+        """The action for Gumbel `noise`. Zero noise gives the likeliest."""
+        return (self.logits + noise).argmax(-1).astype(np.float32)
+
+    def log_prob(self, actions: Array) -> Array:
+        chosen = actions[..., None] == np.arange(self.logits.shape[-1])
+        return (chosen * self._log_probs()).sum((-2, -1))
+
+    def entropy(self) -> Array:
+        return -self._expectation(self._log_probs())
+
+    def kl(self, other: "Categorical") -> Array:
+        """KL(self ‖ other)."""
+        return self._expectation(self._log_probs() - other._log_probs())
+
+    def _expectation(self, values: Array) -> Array:
+        return (library_of(self.logits).xp.exp(self._log_probs()) * values).sum((-2, -1))
+
+    def _log_probs(self) -> Array:
+        library = library_of(self.logits)
+        shifted = self.logits - library.constant(self.logits).max(-1, keepdims=True)
+        return shifted - library.xp.log(library.xp.exp(shifted).sum(-1, keepdims=True))
