@@ -85,8 +85,13 @@ class _Torch(Library):
         return self.constant(function(array.detach().cpu().double().numpy()), self.float_type(array))
 
 
+_NUMPY = Library()
+
+
 def library_of(*values: Any) -> Library:
     """The library of the first JAX or PyTorch array among `values`, or else NumPy."""
+    if len(values) == 1 and type(values[0]) is np.ndarray:  # Collection asks this on every step.
+        return _NUMPY
     # getattr, because another thread may be halfway through importing either.
     jax_array = getattr(sys.modules.get("jax"), "Array", ())
     torch_tensor = getattr(sys.modules.get("torch"), "Tensor", ())
@@ -95,4 +100,4 @@ def library_of(*values: Any) -> Library:
             return _Jax()
         if isinstance(value, torch_tensor):
             return _Torch(value.device)
-    return Library()
+    return _NUMPY

@@ -8,6 +8,8 @@ import numpy as np
 from taylorpg.envs.task import Task
 from taylorpg.errors import SettingError, TaskError
 
+ALL = slice(None)
+
 
 class Outcome(NamedTuple):
     """What one step gave, with a row for each copy that was stepped."""
@@ -22,7 +24,7 @@ class Batch(Protocol):
     def reset(self, copy: int, seed: int) -> np.ndarray:
         """Start an episode in one copy, and return its flat observation."""
 
-    def step(self, actions: np.ndarray, copies: slice = slice(None)) -> Outcome:
+    def step(self, actions: np.ndarray, copies: slice = ALL) -> Outcome:
         """Step `copies`, each with its row of `actions`, which lie in the task's own space."""
 
     def close(self) -> None: ...
@@ -45,7 +47,7 @@ class GymnasiumBatch:
             raise SettingError("reset must return (observation, info).")
         return self._codec.encode_each([result[0]])[0]
 
-    def step(self, actions: np.ndarray, copies: slice = slice(None)) -> Outcome:
+    def step(self, actions: np.ndarray, copies: slice = ALL) -> Outcome:
         results = [env.step(action) for env, action in zip(self._envs[copies], actions, strict=True)]
         if len(results[0]) != 5:
             raise SettingError("step must return (observation, reward, terminated, truncated, info).")

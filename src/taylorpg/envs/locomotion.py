@@ -12,13 +12,14 @@ import gymnasium as gym
 import mujoco
 import numpy as np
 
-from taylorpg.envs.batch import Batch, GymnasiumBatch, Outcome
+from taylorpg.envs.batch import ALL, Batch, GymnasiumBatch, Outcome
 from taylorpg.envs.task import Task
 
 # The releases on which tests/test_locomotion.py has passed.
 KNOWN_GYMNASIUM = ("1.4.",)
 KNOWN_MUJOCO = ("4.2.",)
 _TIME_LIMIT = 1000
+_WHOLE_STATE = int(mujoco.mjtState.mjSTATE_INTEGRATION)
 
 
 def _hopper_stands(qpos: np.ndarray, qvel: np.ndarray) -> np.ndarray:
@@ -53,6 +54,10 @@ _RULES = {
 }
 
 
+def releases_are_known() -> bool:
+    return gym.__version__.startswith(KNOWN_GYMNASIUM) and mujoco.__version__.startswith(KNOWN_MUJOCO)
+
+
 def make_batch(task: Task, size: int) -> Batch:
     """The direct path for an unmodified locomotion task on known releases, and Gymnasium otherwise."""
     spec = task.spec
@@ -63,68 +68,70 @@ def make_batch(task: Task, size: int) -> Batch:
         and not spec.kwargs
         and not spec.additional_wrappers
         and spec.max_episode_steps == _TIME_LIMIT
-        and gym.__version__.startswith(KNOWN_GYMNASIUM)
-        and mujoco.__version__.startswith(KNOWN_MUJOCO)
+        and releases_are_known()
     ):
         return LocomotionBatch(task, size, _RULES[spec.entry_point])
     return GymnasiumBatch(task, size)
 
 
 class LocomotionBatch:
+    """Each copy is one row of MuJoCo state. They take turns in one workspace, which so stays in cache."""
+
     def __init__(self, task: Task, size: int, rules: _Rules) -> None:
+        from mujoco.batch import Batch as Simulations
+
         self._rules = rules
         self._env: Any = task.make().unwrapped
-        model = self._env.model
-        self._data = [mujoco.MjData(model) for _ in range(size)]
-        # Each attribute of MjData builds a new view, which costs more than the copy it is for.
-        self._views = [(data, data.ctrl, data.qpos, data.qvel) for data in self._data]
-        self._qpos, self._qvel = np.zeros((size, model.nq)), np.zeros((size, model.nv))
+        self._simulations = Simulations(self._env.model, size, nthread=1)
+        self._control, self._qpos, self._qvel = map(self._simulations.bind, ("ctrl", "qpos", "qvel"))
+        self._duration = self._env.dt
         self._x = np.zeros(size)
         self._steps = np.zeros(size, int)
 
     def reset(self, copy: int, seed: int) -> np.ndarray:
-        # Gymnasium draws the first state itself, into this copy's data.
-        data = self._env.data = self._data[copy]
         observation, _ = self._env.reset(seed=seed)
+        data = self._env.data
+        mujoco.mj_getState(self._env.model, data, self._simulations.state[copy], _WHOLE_STATE)
         self._x[copy] = data.xpos[1, 0] if self._rules.contact_cost else data.qpos[0]
         self._steps[copy] = 0
         return observation
 
-    def step(self, actions: np.ndarray, copies: slice = slice(None)) -> Outcome:
-        rules, model, frames = self._rules, self._env.model, self._env.frame_skip
-        qpos, qvel = self._qpos[copies], self._qvel[copies]
-        for row, (data, control, position, velocity) in enumerate(self._views[copies]):
-            control[:] = actions[row]
-            mujoco.mj_step(model, data, frames)
-            qpos[row] = position
-            qvel[row] = velocity
-
-        seen_velocity = (
-            qvel if rules.max_velocity is None else qvel.clip(-rules.max_velocity, rules.max_velocity)
-        )
-        columns = [qpos[:, rules.hidden_positions :], seen_velocity]
-        costs = rules.control_cost * np.square(actions).sum(axis=1)
-        x = qpos[:, 0]
+    def step(self, actions: np.ndarray, copies: slice = ALL) -> Outcome:
+        rules, qpos, qvel = self._rules, self._qpos[copies], self._qvel[copies]
+        self._control[copies] = actions
+        costs = rules.control_cost * np.add.reduce(actions * actions, axis=1)
         if rules.contact_cost:
-            x, forces = self._torso_and_contacts(copies)
-            columns.append(forces[:, 6:])
+            x, forces = self._step_with_contacts(copies)
             costs = costs + rules.contact_cost * np.square(forces).sum(axis=1)
-        rewards = (x - self._x[copies]) / (model.opt.timestep * frames)
+            felt = [qvel, forces[:, 6:]]
+        else:
+            self._simulations.step(
+                None if copies is ALL else np.arange(len(self._x))[copies], self._env.frame_skip
+            )
+            x = qpos[:, 0]
+            felt = [qvel.clip(-rules.max_velocity, rules.max_velocity) if rules.max_velocity else qvel]
+        rewards = (x - self._x[copies]) / self._duration
         self._x[copies] = x
         terminated = np.zeros(len(actions), bool)
         if rules.healthy:
             terminated = ~rules.healthy(qpos, qvel)
             rewards += ~terminated
-        self._steps[copies] += 1
-        truncated = self._steps[copies] >= _TIME_LIMIT
-        return Outcome(np.concatenate(columns, axis=1), rewards - costs, terminated, truncated)
+        steps = self._steps[copies]
+        steps += 1
+        observations = np.concatenate([qpos[:, rules.hidden_positions :], *felt], axis=1)
+        return Outcome(observations, rewards - costs, terminated, steps >= _TIME_LIMIT)
 
-    def _torso_and_contacts(self, copies: slice) -> tuple[np.ndarray, np.ndarray]:
-        """Ant measures progress at its torso, and feels the forces on each body after the world's."""
-        for data in self._data[copies]:
-            mujoco.mj_rnePostConstraint(self._env.model, data)
-        forces = np.array([data.cfrc_ext.ravel() for data in self._data[copies]])
-        return np.array([data.xpos[1, 0] for data in self._data[copies]]), forces.clip(-1.0, 1.0)
+    def _step_with_contacts(self, copies: slice) -> tuple[np.ndarray, np.ndarray]:
+        """Ant's torso position and the forces on each body, which take a call that MuJoCo's batch lacks."""
+        model, data, states = self._env.model, self._env.data, self._simulations.state[copies]
+        x, forces = np.empty(len(states)), np.empty((len(states), model.nbody, 6))
+        for row, state in enumerate(states):
+            mujoco.mj_setState(model, data, state, _WHOLE_STATE)
+            mujoco.mj_step(model, data, self._env.frame_skip)
+            mujoco.mj_rnePostConstraint(model, data)
+            mujoco.mj_getState(model, data, state, _WHOLE_STATE)
+            x[row], forces[row] = data.xpos[1, 0], data.cfrc_ext
+        return x, forces.reshape(len(states), -1).clip(-1.0, 1.0)
 
     def close(self) -> None:
         self._env.close()

@@ -35,12 +35,15 @@ class Part:
         except (LookupError, TypeError) as error:
             raise SettingError(f"{self.label} is missing, though the observation space has it.") from error
 
-    def encode(self, batch: Any, dtype: str) -> np.ndarray:
-        """[B, *shape] to [B, size]."""
+    def numbers(self, values: Any, dtype: str) -> np.ndarray:
         try:
-            values = np.asarray(batch, dtype=np.float64 if self.choices else dtype)
+            return np.asarray(values, dtype=np.float64 if self.choices else dtype)
         except (ValueError, TypeError) as error:
             raise SettingError(f"{self.label} must be numbers of shape {self.shape}: {error}") from error
+
+    def encode(self, batch: Any, dtype: str) -> np.ndarray:
+        """[B, *shape] to [B, size]."""
+        values = self.numbers(batch, dtype)
         if values.shape[1:] != self.shape:
             raise SettingError(f"{self.label} has shape {values.shape[1:]}, but its space has {self.shape}.")
         if not self.choices:
@@ -95,7 +98,7 @@ class ObservationCodec:
         first = self.parts[0]
         if first.path and isinstance(observation, list) and _all_composite(observation):
             return self.encode_each(observation), True
-        if np.ndim(first.pick(observation)) != len(first.shape) + 1:
+        if first.numbers(first.pick(observation), self.dtype).ndim != len(first.shape) + 1:
             return self.encode_each([observation]), False
         columns = [part.encode(part.pick(observation), self.dtype) for part in self.parts]
         if len({len(column) for column in columns}) > 1:

@@ -60,7 +60,8 @@ def open_task(source: str | Factory, kwargs: Mapping[str, Any] | None = None) ->
             f"`lambda: MyEnv()`, not a {type(source).__name__}."
         )
     by_id = isinstance(source, str)
-    factory = functools.partial(functools.partial(_make_id, source) if by_id else source, **(kwargs or {}))  # type: ignore[arg-type]
+    maker = functools.partial(_make_id, source) if isinstance(source, str) else source
+    factory = functools.partial(maker, **(kwargs or {}))
     name = str(source) if by_id else "from the factory"
     with contextlib.closing(_make(factory, name)) as env:
         if not by_id:

@@ -118,7 +118,7 @@ class LocalCollector:
         )
 
     def _require_finite(self, name: str, values: np.ndarray, first_row: int = 0) -> None:
-        if np.isfinite(values).all():
+        if np.count_nonzero(np.isfinite(values)) == values.size:
             return
         place = tuple(np.argwhere(~np.isfinite(values))[0])
         row = first_row + place[0]

@@ -147,7 +147,6 @@ def _registry() -> dict[str, Any]:
     registry = dict(gym.registry)
     for name, spec in registry.items():
         if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
-            registry[name] = dataclasses.replace(
-                spec, entry_point=gym.envs.registration.load_env_creator(spec.entry_point)
-            )
+            creator: Any = gym.envs.registration.load_env_creator(spec.entry_point)
+            registry[name] = dataclasses.replace(spec, entry_point=creator)
     return registry

@@ -1,0 +1,107 @@
+"""Ways to run the product from a test."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from click.testing import CliRunner
+
+import taylorpg
+from taylorpg.cli.main import main
+from taylorpg.envs.task import open_task
+from taylorpg.learn.api import architecture_for
+from taylorpg.learn.collect import LocalCollector
+from taylorpg.learn.state import TrainState
+from taylorpg.runs.folder import RunFolder
+from taylorpg.runs.settings import Settings
+
+ROOT = Path(__file__).parent.parent
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT / "tests"), "PYTHONUNBUFFERED": "1"}
+COMMAND = [sys.executable, "-m", "taylorpg"]
+# Equal sizes let tests share compiled code.
+SMALL = {"envs": 4, "rollout": 16, "minibatch": 32, "epochs": 2, "workers": 1}
+SMALL_FLAGS = [f"--{name}={value}" for name, value in SMALL.items()]
+
+
+def train(env="tasks:Walk-v0", updates=4, **options):
+    options = SMALL | options
+    return taylorpg.train(
+        env, **{"steps": updates * options["envs"] * options["rollout"], "progress": False} | options
+    )
+
+
+def cli(*arguments):
+    """Run a command in this process."""
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+def cli_json(*arguments):
+    result = cli(*arguments, "--json")
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+def python(*arguments):
+    """Run a new interpreter, and give what it printed."""
+    done = subprocess.run(
+        [sys.executable, *arguments], capture_output=True, text=True, env=ENVIRONMENT, timeout=600
+    )
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def start(*arguments):
+    command = [*COMMAND, *map(str, arguments)]
+    return subprocess.Popen(
+        command, env=ENVIRONMENT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.002)
+
+
+def outcome(run):
+    """All that a run's result consists of, timings aside."""
+    folder = RunFolder(run)
+    metrics = [line.rsplit(",", 1)[0] for line in folder.metrics.path.read_text().splitlines()]
+    tensors = {name: array.tobytes() for name, array in folder.read_checkpoint()[0].items()}
+    return (
+        metrics,
+        folder.episodes.path.read_text(),
+        tensors,
+        (folder.path / "agent.safetensors").read_bytes(),
+    )
+
+
+class Rig:
+    """The parts of the training loop, laid out for a test to drive by hand."""
+
+    def __init__(self, factory, **options):
+        self.task = open_task(factory)
+        self.settings = Settings(**SMALL | options).for_time_limit(self.task.interface.time_limit)
+        self.architecture = architecture_for(self.task, self.settings)
+        self.state = TrainState.initial(self.architecture, self.settings)
+        self.collector = LocalCollector(self.task, self.settings.seed, range(self.settings.envs))
+        self.collector.restore(self.state.episodes)
+
+    def collect(self):
+        return self.collector.collect(
+            self.state.policy(self.architecture), self.state.updates, self.settings.rollout
+        )
+
+    def learner(self):
+        from taylorpg.learn.update.learner import Learner
+
+        return Learner(self.architecture, self.settings)
+
+    def update(self):
+        rollout = self.collect()
+        self.state, self.ended, self.metrics = self.learner().update(self.state, rollout)
+        return rollout

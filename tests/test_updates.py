@@ -1,0 +1,118 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from driving import Rig, train
+from scipy import special, stats
+from tasks import Walk
+
+from taylorpg.learn.distributions import Categorical, Gaussian
+from taylorpg.learn.update.actor import Samples
+from taylorpg.learn.update.learner import draw_minibatches
+from taylorpg.learn.update.ppo import PPO
+from taylorpg.learn.update.trpo import DAMPING, TRPO, trust_region_step
+from taylorpg.runs.folder import RunFolder
+from taylorpg.runs.settings import Settings
+
+
+def test_the_gaussian_agrees_with_scipy():
+    first, second = Gaussian(np.array([0.3]), np.array([-0.5])), Gaussian(np.array([-0.2]), np.array([0.1]))
+    p, q = stats.norm(0.3, np.exp(-0.5)), stats.norm(-0.2, np.exp(0.1))
+    assert first.log_prob(np.array([3.0])) == pytest.approx(p.logpdf(3))
+    assert first.entropy() == pytest.approx(p.entropy())
+    assert first.kl(second) == pytest.approx(p.expect(lambda x: p.logpdf(x) - q.logpdf(x)))
+
+
+def test_uneven_categoricals_agree_with_scipy():
+    rng = np.random.default_rng(0)
+    outputs = rng.normal(size=(2, 5))
+    first, second = (Categorical.of(row, (2, 3)) for row in outputs)
+    p, q = ([special.softmax(row[:2]), special.softmax(row[2:])] for row in outputs)
+    assert first.log_prob(np.array([1, 2])) == pytest.approx(np.log(p[0][1] * p[1][2]))
+    assert first.entropy() == pytest.approx(sum(map(stats.entropy, p)))
+    assert first.kl(second) == pytest.approx(sum(map(stats.entropy, p, q)))
+    drawn = first.sample(rng.gumbel(size=(20_000, 2, 3))).astype(int)
+    for entry in range(2):
+        np.testing.assert_allclose(np.bincount(drawn[:, entry]) / 20_000, p[entry], atol=0.015)
+
+
+def trained_samples(**options):
+    """A rig past its first updates, and its next rollout as the update will see it."""
+    rig = Rig(Walk, learning_rate=0.01, log_std=1.0, **options)
+    rig.update()
+    rig.update()
+    rollout = rig.collect()
+    features = rig.learner().transitions(rig.state, rollout, np.ones((16, 4, 1))).features
+    advantages = np.random.default_rng(0).normal(size=64).astype("f")
+    return rig, rollout, Samples(features.reshape(64, -1), rollout.actions.reshape(64, -1), advantages)
+
+
+def test_the_first_ratio_is_one_for_actions_beyond_the_bounds():
+    rig, rollout, samples = trained_samples()
+    policy, ppo = rig.state.policy(rig.architecture), PPO(rig.architecture, 0.0, 0.2, 0.5)
+    mean = policy.act(rollout.observations[:-1].reshape(64, -1), np.zeros(64))
+    when_sampled = stats.norm(mean, np.exp(policy.named["log_std"])).logpdf(samples.actions).sum(-1)
+    assert np.abs(samples.actions).max() > 3
+    in_the_update = ppo.distribution(jnp.asarray(policy.parameters), samples).log_prob(samples.actions)
+    np.testing.assert_allclose(in_the_update, when_sampled, atol=1e-4)
+
+
+def test_a_clipped_or_weightless_sample_gives_no_gradient():
+    rig, _, samples = trained_samples()
+    ppo, parameters = PPO(rig.architecture, 0.0, 0.2, 0.5), jnp.asarray(rig.state.actor.parameters)
+    log_probs = ppo.distribution(parameters, samples).log_prob(samples.actions)
+
+    def moves(advantage, ratio):
+        rows = samples._replace(advantages=np.full(64, advantage, "f")), log_probs - np.log(ratio)
+        return bool(jax.jit(jax.grad(ppo.loss))(parameters, rows).any())
+
+    assert [moves(1, 1.3), moves(-1, 0.7), moves(0, 1)] == [False] * 3
+    assert [moves(1, 1.1), moves(1, 0.7), moves(-1, 1.3)] == [True] * 3
+
+
+def test_65_samples_with_minibatch_64():
+    indices = draw_minibatches(Settings(envs=5, rollout=13, minibatch=64, epochs=1), 0)
+    assert set(indices.ravel()) == set(range(65))
+    assert np.isfinite(train(envs=5, rollout=13, minibatch=64).policy.parameters).all()
+
+
+def test_trpo_takes_the_natural_gradient_to_the_edge_of_its_region():
+    curvature, gradient = np.array([[2.0, 0.5], [0.5, 1.0]]), np.array([1.0, -2.0])
+    step, accepted = trust_region_step(
+        lambda x: x @ gradient, lambda x: x @ curvature @ x / 2, jnp.zeros(2), 0.01
+    )
+    damped = curvature + DAMPING * np.eye(2)
+    direction = np.linalg.solve(damped, gradient)
+    assert accepted
+    np.testing.assert_allclose(step, direction * np.sqrt(0.02 / (direction @ damped @ direction)), rtol=1e-4)
+
+
+def test_trpo_backtracks_when_the_quadratic_model_is_too_bold():
+    def kl(x):
+        return x @ x / 2 + 100 * (x @ x) ** 2
+
+    step, accepted = trust_region_step(jnp.sum, kl, jnp.zeros(2), 0.01)
+    assert accepted
+    assert 0.003 < kl(step) <= 0.01
+
+
+def test_trpo_rejects_curvature_that_is_not_positive():
+    step, accepted = trust_region_step(jnp.sum, lambda x: -x @ x, jnp.zeros(2), 0.01)
+    assert not accepted
+    assert step.tolist() == [0, 0]
+
+
+def test_trpo_stands_still_on_zero_advantages_and_logs_it():
+    rig, _, samples = trained_samples()
+    actor, metrics = TRPO(rig.architecture, 0.0, 0.01).improve(
+        rig.state.actor, samples._replace(advantages=np.zeros(64, "f")), None, None
+    )
+    np.testing.assert_array_equal(actor.parameters, rig.state.actor.parameters)
+    assert metrics["step_rejected"]
+
+
+def test_trpo_keeps_every_step_in_its_region():
+    train(algo="trpo", weighting="full", out="run")
+    rows = list(RunFolder("run").metrics.rows())
+    assert all(0 < row["kl"] <= 0.01 and not row["step_rejected"] for row in rows)
+    assert len(rows) == 4
