@@ -12,14 +12,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import taylorpg
-from taylorpg.cli.flags import given_settings, setting_flags, whole_number
+from taylorpg.cli.flags import PATH, given_settings, setting_flags, whole_number
 from taylorpg.cli.output import Result, reported
 from taylorpg.errors import TaskError
 
 if TYPE_CHECKING:
     from taylorpg.learn.agent import Agent
-
-PATH = click.Path(path_type=Path)
 
 
 @click.command()

@@ -3,11 +3,14 @@
 import ast
 import dataclasses
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
 
 from taylorpg.runs.settings import Settings
+
+PATH = click.Path(path_type=Path)
 
 
 def whole_number(text: str) -> int | float:

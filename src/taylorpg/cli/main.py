@@ -2,11 +2,11 @@
 
 import click
 
-from taylorpg.cli import agents
+from taylorpg.cli import agents, research
 
 
 @click.group(
-    commands=[agents.train, agents.resume, agents.evaluate],
+    commands=[agents.train, agents.resume, agents.evaluate, research.theory],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="taylorpg")

@@ -1,0 +1,1 @@
+"""Grids of runs, the tabular experiments, statistics, plots and reports."""
