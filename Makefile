@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint acceptance
+.PHONY: demo test lint acceptance bench
 
 demo: .venv/.product
 	$(BIN)/taylorpg train Swimmer-v5
@@ -18,6 +18,10 @@ lint: .venv/.dev
 acceptance: .venv/.dev
 	$(BIN)/pytest -m acceptance -v -s
 
+bench: .venv/.bench
+	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/exact_orders.py
+
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
@@ -28,4 +32,8 @@ $(BIN)/pip:
 .venv/.dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet torch==2.13.0
 	$(BIN)/pip install --quiet -e '.[dev]'
+	touch $@
+
+.venv/.bench: .venv/.dev
+	$(BIN)/pip install --quiet -e '.[bench]'
 	touch $@
