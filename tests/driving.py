@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 from click.testing import CliRunner
 
 import taylorpg
@@ -28,9 +29,7 @@ SMALL_FLAGS = [f"--{name}={value}" for name, value in SMALL.items()]
 
 def train(env="tasks:Walk-v0", updates=4, **options):
     options = SMALL | options
-    return taylorpg.train(
-        env, **{"steps": updates * options["envs"] * options["rollout"], "progress": False} | options
-    )
+    return taylorpg.train(env, **{"steps": updates * options["envs"] * options["rollout"], "progress": False} | options)
 
 
 def cli(*arguments):
@@ -46,18 +45,14 @@ def cli_json(*arguments):
 
 def python(*arguments):
     """Run a new interpreter, and give what it printed."""
-    done = subprocess.run(
-        [sys.executable, *arguments], capture_output=True, text=True, env=ENVIRONMENT, timeout=600
-    )
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, env=ENVIRONMENT, timeout=600)
     assert done.returncode == 0, done.stderr
     return done
 
 
 def start(*arguments):
     command = [*COMMAND, *map(str, arguments)]
-    return subprocess.Popen(
-        command, env=ENVIRONMENT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    )
+    return subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
 def wait_for(condition, seconds=180):
@@ -67,17 +62,19 @@ def wait_for(condition, seconds=180):
         time.sleep(0.002)
 
 
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 def outcome(run):
     """All that a run's result consists of, timings aside."""
     folder = RunFolder(run)
     metrics = [line.rsplit(",", 1)[0] for line in folder.metrics.path.read_text().splitlines()]
     tensors = {name: array.tobytes() for name, array in folder.read_checkpoint()[0].items()}
-    return (
-        metrics,
-        folder.episodes.path.read_text(),
-        tensors,
-        (folder.path / "agent.safetensors").read_bytes(),
-    )
+    return (metrics, folder.episodes.path.read_text(), tensors, (folder.path / "agent.safetensors").read_bytes())
 
 
 class Rig:
@@ -92,9 +89,7 @@ class Rig:
         self.collector.restore(self.state.episodes)
 
     def collect(self):
-        return self.collector.collect(
-            self.state.policy(self.architecture), self.state.updates, self.settings.rollout
-        )
+        return self.collector.collect(self.state.policy(self.architecture), self.state.updates, self.settings.rollout)
 
     def learner(self):
         from taylorpg.learn.update.learner import Learner

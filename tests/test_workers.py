@@ -5,7 +5,7 @@ from pathlib import Path
 import psutil
 import pytest
 import tasks
-from driving import SMALL, SMALL_FLAGS, outcome, python, start, train, wait_for
+from driving import SMALL, SMALL_FLAGS, is_gone, outcome, python, start, train, wait_for
 from tasks import Faulty, Walk
 
 from taylorpg import RunError, TaskError
@@ -15,13 +15,6 @@ from taylorpg.runs.settings import Settings
 
 def workers_of(pid=None):
     return [child for child in psutil.Process(pid).children() if "taylorpg.learn.worker" in child.cmdline()]
-
-
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @pytest.mark.parametrize("env", ["Hopper-v5", lambda: Walk(noisy=True)], ids=["direct", "lambda"])

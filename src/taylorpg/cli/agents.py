@@ -55,16 +55,10 @@ def resume(run: Path, steps: int | None, workers: int | None) -> Result:
 @click.argument("run", type=PATH)
 @click.option("--episodes", default=20, show_default=True, help="Episodes to play, each to its end.")
 @click.option("--seed", default=0, show_default=True, help="Picks the episodes.")
-@click.option(
-    "--deterministic/--stochastic", default=True, help="Take the likeliest action (default), or sample."
-)
+@click.option("--deterministic/--stochastic", default=True, help="Take the likeliest action (default), or sample.")
 @click.option("--max-steps", type=int, help="Where to stop an episode. Default: the time limit, or 10,000.")
 @click.option(
-    "--video",
-    is_flag=False,
-    flag_value="",
-    metavar="[FILE]",
-    help="Film the first episode, by default into RUN.",
+    "--video", is_flag=False, flag_value="", metavar="[FILE]", help="Film the first episode, by default into RUN."
 )
 @reported
 def evaluate(run: Path, video: str | None, **options: Any) -> Result:
@@ -79,9 +73,7 @@ def evaluate(run: Path, video: str | None, **options: Any) -> Result:
         f"Mean return {format_return(result.mean_return)}{f' (95% interval {interval})' if interval else ''} "
         f"over {result.episodes} episodes of mean length {result.mean_length:,.1f}."
     )
-    return Result(
-        text + (f"\nVideo: {video}" if video else ""), dataclasses.asdict(result) | {"video": video}
-    )
+    return Result(text + (f"\nVideo: {video}" if video else ""), dataclasses.asdict(result) | {"video": video})
 
 
 def _trained(agent: "Agent", folder: Path) -> Result:

@@ -22,9 +22,7 @@ class Result(NamedTuple):
 def reported(command: Callable[..., Result]) -> Callable[..., None]:
     """Add `--json` to a command, print its result, and turn its failures into one line."""
 
-    @click.option(
-        "--json", "as_json", is_flag=True, help="Print one JSON object; progress goes to standard error."
-    )
+    @click.option("--json", "as_json", is_flag=True, help="Print one JSON object; progress goes to standard error.")
     @functools.wraps(command)
     def run(as_json: bool, **arguments: Any) -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):
@@ -37,7 +35,7 @@ def reported(command: Callable[..., Result]) -> Callable[..., None]:
             raise click.ClickException(str(error)) from error
         except KeyboardInterrupt:
             sys.exit(130)
-        click.echo(json.dumps(result.data, allow_nan=False) if as_json else result.text)
+        click.echo(json.dumps(result.data, default=str) if as_json else result.text)
         sys.exit(result.exit_code)
 
     return run

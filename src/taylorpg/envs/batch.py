@@ -37,9 +37,7 @@ class GymnasiumBatch:
         self._codec = task.interface.observations
         self._envs = [task.make() for _ in range(size)]
         if len({id(env.unwrapped) for env in self._envs}) < size:
-            raise TaskError(
-                "The factory returned the same environment twice. It must make a new one each call."
-            )
+            raise TaskError("The factory returned the same environment twice. It must make a new one each call.")
 
     def reset(self, copy: int, seed: int) -> np.ndarray:
         result = self._envs[copy].reset(seed=seed)

@@ -6,7 +6,7 @@ Gymnasium's order and float types.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 import mujoco
@@ -81,7 +81,7 @@ class LocomotionBatch:
         from mujoco.batch import Batch as Simulations
 
         self._rules = rules
-        self._env: Any = task.make().unwrapped
+        self._env = cast(Any, task.make().unwrapped)
         self._simulations = Simulations(self._env.model, size, nthread=1)
         self._control, self._qpos, self._qvel = map(self._simulations.bind, ("ctrl", "qpos", "qvel"))
         self._duration = self._env.dt
@@ -105,9 +105,7 @@ class LocomotionBatch:
             costs = costs + rules.contact_cost * np.square(forces).sum(axis=1)
             felt = [qvel, forces[:, 6:]]
         else:
-            self._simulations.step(
-                None if copies is ALL else np.arange(len(self._x))[copies], self._env.frame_skip
-            )
+            self._simulations.step(None if copies is ALL else np.arange(len(self._x))[copies], self._env.frame_skip)
             x = qpos[:, 0]
             felt = [qvel.clip(-rules.max_velocity, rules.max_velocity) if rules.max_velocity else qvel]
         rewards = (x - self._x[copies]) / self._duration

@@ -51,9 +51,7 @@ class Part:
         chosen = values.reshape(len(values), -1) - self.start
         valid = (chosen >= 0) & (chosen < self.choices) & (chosen == np.floor(chosen))
         if not valid.all():
-            raise SettingError(
-                f"{self.label} holds {values.ravel()[~valid.ravel()][0]:g}, outside its space."
-            )
+            raise SettingError(f"{self.label} holds {values.ravel()[~valid.ravel()][0]:g}, outside its space.")
         rows = np.zeros((len(values), self.size), dtype)
         np.put_along_axis(rows, chosen.astype(int) + np.cumsum((0, *self.choices[:-1])), 1, axis=1)
         return rows
@@ -126,9 +124,7 @@ def _part(path: tuple[Any, ...], space: Space) -> Part:
     if isinstance(space, spaces.Discrete):
         return Part(path, (), (int(space.n),), (int(space.start),))
     if isinstance(space, spaces.MultiDiscrete):
-        return Part(
-            path, space.shape, tuple(space.nvec.ravel().tolist()), tuple(space.start.ravel().tolist())
-        )
+        return Part(path, space.shape, tuple(space.nvec.ravel().tolist()), tuple(space.start.ravel().tolist()))
     raise TaskError(
         f"{Part(path, ()).label} has the unsupported space {type(space).__name__}. Wrap the task so that it "
         "gives Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of those."

@@ -11,9 +11,7 @@ import numpy as np
 from taylorpg.expansion import Expansion
 
 
-def random_time_value(
-    expansion: Expansion, values: np.ndarray, seed: int | np.random.Generator
-) -> np.ndarray:
+def random_time_value(expansion: Expansion, values: np.ndarray, seed: int | np.random.Generator) -> np.ndarray:
     """The paper's Algorithm 1: Σ_{k≤K} ρᵏ values[τ₁ + … + τ_k], with P(τ = t) = (1 − γ) γ^{t−1}."""
     rng, values = np.random.default_rng(seed), np.asarray(values, dtype=np.float64)
     total, time = values[0].copy(), np.zeros(values.shape[1:], np.int64)

@@ -63,7 +63,7 @@ def checked_steps(
             raise SettingError(
                 f"{name} has shape {tuple(array.shape)}; expected {expected}, the shape of rewards{meaning}."
             )
-    result_type = library.float_type(*numbers)
+    result_type = library.float_type(rewards, values, next_values)
     # Half precision cannot tell 0.999 from 1.
     working_type = xp.promote_types(result_type, xp.float32)
     rewards, values, next_values = (library.constant(array, working_type) for array in numbers)

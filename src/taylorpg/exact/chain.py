@@ -29,14 +29,10 @@ class Chain:
         if gamma not in self._factors:
             if gamma == 1:
                 self._require_an_end()
-            self._factors[gamma] = lu_factor(
-                np.eye(self.mdp.states) - gamma * self.matrix, check_finite=False
-            )
+            self._factors[gamma] = lu_factor(np.eye(self.mdp.states) - gamma * self.matrix, check_finite=False)
         return lu_solve(self._factors[gamma], vector, trans=int(transposed), check_finite=False)
 
-    def powers(
-        self, gamma: float, scale: float, vector: np.ndarray, transposed: bool = False
-    ) -> Iterator[np.ndarray]:
+    def powers(self, gamma: float, scale: float, vector: np.ndarray, transposed: bool = False) -> Iterator[np.ndarray]:
         """vector, N vector, N² vector, ... for N = scale · (I − γP)⁻¹ P, or for Nᵀ."""
         matrix = self.matrix.T if transposed else self.matrix
         while True:
@@ -65,9 +61,7 @@ class Chain:
 
     def occupancy_terms(self, expansion: Expansion) -> np.ndarray:
         """[K + 1, S], summing to Σ_t w_K(t) Pr(x_t = x)."""
-        return self.series(
-            expansion, self.solve(expansion.gamma, self.mdp.start, transposed=True), transposed=True
-        )
+        return self.series(expansion, self.solve(expansion.gamma, self.mdp.start, transposed=True), transposed=True)
 
     def sum_over(self, horizon: int | None, vector: np.ndarray, transposed: bool = False) -> np.ndarray:
         """Σ_{t<T} Pᵗ vector, or the same with Pᵀ."""

@@ -70,9 +70,7 @@ def remainder(mdp: MDP, logits: ArrayLike, expansion: Expansion, horizon: int | 
     chain = Chain(mdp, softmax_policy(mdp, logits))
     short = chain.solve(expansion.gamma, chain.rewards)
     visits = chain.solve(expansion.gamma_prime, mdp.start, transposed=True)
-    weighted_q = (
-        visits[:, None] * expansion.gap * (mdp.transitions @ chain.solve(expansion.gamma_prime, short))
-    )
+    weighted_q = visits[:, None] * expansion.gap * (mdp.transitions @ chain.solve(expansion.gamma_prime, short))
     if horizon is not None:
         missed_visits = visits - chain.sum_over(horizon, mdp.start, transposed=True)
         weighted_q += missed_visits[:, None] * chain.q_terms(plain(expansion.gamma))[0]

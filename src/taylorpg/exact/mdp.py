@@ -38,9 +38,7 @@ class MDP:
         return f"MDP(states={self.states}, actions={self.actions})"
 
     @classmethod
-    def from_table(
-        cls, table: Mapping[int, Mapping[int, Sequence[Any]]], start: int | ArrayLike = 0
-    ) -> "MDP":
+    def from_table(cls, table: Mapping[int, Mapping[int, Sequence[Any]]], start: int | ArrayLike = 0) -> "MDP":
         """From a toy-text task's `env.unwrapped.P`, whose start is `env.unwrapped.initial_state_distrib`."""
         try:
             transitions, rewards = blank(len(table), len(table[0]))

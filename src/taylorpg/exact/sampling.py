@@ -29,12 +29,7 @@ class Trajectories(NamedTuple):
 
 
 def trajectories(
-    mdp: MDP,
-    policy: ArrayLike,
-    count: int,
-    length: int,
-    seed: int | np.random.Generator = 0,
-    reward_noise: float = 0.0,
+    mdp: MDP, policy: ArrayLike, count: int, length: int, seed: int | np.random.Generator = 0, reward_noise: float = 0.0
 ) -> Trajectories:
     """`count` episodes from `mdp.start`, cut at `length` steps. Rewards are scaled by 1 + N(0, reward_noise²)."""
     _check_size("count × length", count, length)

@@ -42,12 +42,7 @@ class Agent:
         return f"Agent(task={self.task!r}, summary={self.summary})"
 
     def predict(
-        self,
-        observation: Any,
-        step: Any = None,
-        *,
-        deterministic: bool = True,
-        rng: np.random.Generator | None = None,
+        self, observation: Any, step: Any = None, *, deterministic: bool = True, rng: np.random.Generator | None = None
     ) -> Any:
         """The action for one observation, or an array of actions for a batch.
 
@@ -62,9 +57,7 @@ class Agent:
         if not np.isfinite(rows).all():
             raise SettingError("The observation holds NaN or infinity. Pass finite numbers.")
         noise = None if deterministic else architecture.noise(np.random.default_rng(rng), len(rows))
-        actions = architecture.interface.actions.decode(
-            self.policy.act(rows, self._steps(step, len(rows)), noise)
-        )
+        actions = architecture.interface.actions.decode(self.policy.act(rows, self._steps(step, len(rows)), noise))
         return actions if is_batch else _single(actions, architecture)
 
     def _steps(self, step: Any, count: int) -> np.ndarray:
@@ -72,9 +65,7 @@ class Agent:
         if not architecture.observes_time:
             return np.zeros(count)
         if step is None:
-            raise SettingError(
-                "This agent observes time. Pass the episode's step: predict(observation, step=t)."
-            )
+            raise SettingError("This agent observes time. Pass the episode's step: predict(observation, step=t).")
         steps, limit = np.asarray(step), architecture.interface.time_limit
         if steps.shape not in ((), (count,)) or not np.all((steps >= 0) & (steps <= limit)):
             raise SettingError(f"step must be one number from 0 to {limit}, or one for each observation.")

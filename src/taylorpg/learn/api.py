@@ -45,7 +45,8 @@ def train(
     with tempfile.TemporaryDirectory() if out is None else contextlib.nullcontext(out) as folder:
         run = RunFolder(folder)
         run.refuse_if_used()
-        task, chosen = prepare(env or chosen.env, chosen)
+        task = open_task(str(chosen.env) if env is None else env, chosen.env_kwargs)
+        chosen = complete_for(task, chosen)
         with locked(run.path):
             run.refuse_if_used()
             run.write_settings(chosen)
@@ -72,11 +73,12 @@ def resume(
     folder.read_settings()
     with locked(folder.path):
         stored = folder.read_settings()
-        settings = replace(stored, steps=stored.steps if steps is None else steps)
-        source = task_source(folder, stored, env, "resume")
-        task, settings = prepare(
-            source, replace(settings, workers=stored.workers if workers is None else workers)
-        )
+        changes: dict[str, Any] = {"steps": steps, "workers": workers}
+        settings = replace(stored, **{name: value for name, value in changes.items() if value is not None})
+        if isinstance(env, str) and stored.env not in (None, env):
+            raise SettingError(f"{folder.path} trains on {stored.env}, not {env}. Leave env out.")
+        task = open_task(task_source(folder, stored, env, "resume"), stored.env_kwargs)
+        settings = complete_for(task, settings)
         return _carry_on(folder, task, settings, callback, progress, stored)
 
 
@@ -104,19 +106,16 @@ def task_source(run: RunFolder, settings: Settings, env: str | Factory | None, c
             f"{run.path} was made from a factory, which cannot be stored. "
             f"In Python, call taylorpg.{call}({str(run.path)!r}, env=factory)."
         )
-    if isinstance(source, str) and settings.env not in (None, source) and call == "resume":
-        raise SettingError(f"{run.path} trains on {settings.env}, not {source}. Leave env out.")
     return source
 
 
-def prepare(source: Any, settings: Settings) -> tuple[Task, Settings]:
-    """The task and the settings completed for it, after every check that can be made before training."""
-    task = open_task(source, settings.env_kwargs)
+def complete_for(task: Task, settings: Settings) -> Settings:
+    """The settings with γ' filled in, after every check that can be made before training."""
     settings = settings.for_time_limit(task.interface.time_limit)
     require_memory(architecture_for(task, settings), settings)
     if settings.tensorboard:
         tensorboard_writer_class()
-    return task, settings
+    return settings
 
 
 def architecture_for(task: Task, settings: Settings) -> Architecture:
@@ -138,12 +137,8 @@ def _carry_on(
         state = load_state(run, architecture, settings)
         done = state.updates * settings.batch
         if state.updates > settings.updates:
-            raise SettingError(
-                f"{run.path} already has {done:,} steps. steps is the new total: give more than that."
-            )
+            raise SettingError(f"{run.path} already has {done:,} steps. steps is the new total: give more than that.")
         if stored is not None and stored.steps != settings.steps:
             run.write_settings(replace(stored, steps=settings.steps))
         callbacks = [stack.enter_context(progress_bar(task.name, settings, done))] if progress else []
-        return Training(run, task, architecture, settings, state).finish(
-            [*callbacks, *filter(None, [callback])]
-        )
+        return Training(run, task, architecture, settings, state).finish([*callbacks, *filter(None, [callback])])

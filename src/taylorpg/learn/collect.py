@@ -62,12 +62,9 @@ class LocalCollector:
                 rollout.observations[t], rollout.steps[t] = self._observations, self._steps
                 rollout.actions[t] = actions = policy.act(self._observations, self._steps, noise[t])
                 outcome = self._batch.step(decode(actions))
-                (
-                    rollout.next_observations[t],
-                    rollout.rewards[t],
-                    rollout.terminated[t],
-                    rollout.truncated[t],
-                ) = outcome
+                (rollout.next_observations[t], rollout.rewards[t], rollout.terminated[t], rollout.truncated[t]) = (
+                    outcome
+                )
                 self._advance(outcome)
         rollout.observations[length], rollout.steps[length] = self._observations, self._steps
         return rollout
@@ -113,9 +110,7 @@ class LocalCollector:
                 return False
             self._observations[copy], total = outcome.observations, total + outcome.rewards[0]
         self._steps[row] = steps
-        return total == episodes.returns[row] and np.array_equal(
-            self._observations[row], episodes.observations[row]
-        )
+        return total == episodes.returns[row] and np.array_equal(self._observations[row], episodes.observations[row])
 
     def _require_finite(self, name: str, values: np.ndarray, first_row: int = 0) -> None:
         if np.count_nonzero(np.isfinite(values)) == values.size:

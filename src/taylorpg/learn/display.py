@@ -28,7 +28,7 @@ def describe(task: str, settings: Settings) -> str:
 @contextlib.contextmanager
 def progress_bar(task: str, settings: Settings, start: int) -> Iterator[Callback]:
     """A callback that shows return, speed and time left: live on a terminal, and each tenth in a log."""
-    console = Console(markup=False, highlight=False, soft_wrap=True)
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     console.print(describe(task, settings))
     live = console.is_terminal or console.is_jupyter
     bar = bars.Progress(
@@ -38,7 +38,7 @@ def progress_bar(task: str, settings: Settings, start: int) -> Iterator[Callback
         disable=not live,
         refresh_per_second=4,
     )
-    total = settings.updates * settings.batch
+    total = settings.total_steps
     line = bar.add_task("starting", total=total, completed=start)
     recent_return = "–"
 
@@ -48,7 +48,8 @@ def progress_bar(task: str, settings: Settings, start: int) -> Iterator[Callback
             recent_return = format_return(progress.metrics["mean_return"])
         speed = progress.steps / progress.metrics["seconds"]
         minutes, seconds = divmod(round((total - progress.steps) / speed), 60)
-        text = f"{progress.steps / total:4.0%}  return {recent_return}  {speed:,.0f} steps/s  {minutes}:{seconds:02} left"
+        share = progress.steps / total
+        text = f"{share:4.0%}  return {recent_return}  {speed:,.0f} steps/s  {minutes}:{seconds:02} left"
         bar.update(line, completed=progress.steps, description=text)
         if not live and 10 * progress.steps // total > 10 * (progress.steps - settings.batch) // total:
             console.print(text)

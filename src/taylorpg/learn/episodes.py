@@ -43,15 +43,11 @@ class Episodes:
         part = slice(copies.start, copies.stop)
         columns = (self.number, self.steps, self.returns, self.discounted, self.observations)
         number, steps, returns, discounted, observations = (column[part] for column in columns)
-        return Episodes(
-            number, steps, returns, discounted, observations, tuple(a[:, part] for a in self.actions)
-        )
+        return Episodes(number, steps, returns, discounted, observations, tuple(a[:, part] for a in self.actions))
 
     def restarting(self, lost: np.ndarray, observations: np.ndarray) -> "Episodes":
         """With the `lost` episodes dropped for the next ones, and every copy now at `observations`."""
-        steps, returns, discounted = (
-            np.where(lost, 0, x) for x in (self.steps, self.returns, self.discounted)
-        )
+        steps, returns, discounted = (np.where(lost, 0, x) for x in (self.steps, self.returns, self.discounted))
         return Episodes(self.number + lost, steps, returns, discounted, observations, self.actions)
 
     def after(self, rollout: Rollout, gamma: float) -> tuple["Episodes", Ended, np.ndarray]:

@@ -63,9 +63,7 @@ def evaluate(
     task = task_of(RunFolder(run), agent, env, "evaluate")
     cutoff = max_steps or task.interface.time_limit or STEPS_WITHOUT_LIMIT
 
-    def play(
-        environment: gym.Env, episode: int, watch: Callable[[], None] = lambda: None
-    ) -> tuple[float, int, bool]:
+    def play(environment: gym.Env, episode: int, watch: Callable[[], None] = lambda: None) -> tuple[float, int, bool]:
         rng = Stream.EVALUATION.generator(seed, episode)
         observation, _ = environment.reset(seed=int(rng.integers(2**31)))
         total, steps, ended = 0.0, 0, False
@@ -73,35 +71,20 @@ def evaluate(
             watch()
             action = agent.predict(observation, steps, deterministic=deterministic, rng=rng)
             observation, reward, terminated, truncated, _ = environment.step(action)
-            total, steps, ended = (
-                total + np.asarray(reward, float).item(),
-                steps + 1,
-                bool(terminated or truncated),
-            )
+            total, steps, ended = (total + np.asarray(reward, float).item(), steps + 1, bool(terminated or truncated))
             if not math.isfinite(total):
-                raise TaskError(
-                    f"The task's reward is {reward} on step {steps}. Make it return finite numbers."
-                )
+                raise TaskError(f"The task's reward is {reward} on step {steps}. Make it return finite numbers.")
         return total, steps, ended
 
     if video is not None:
         with filming(task, Path(video)) as (environment, shoot), task_failures():
             play(environment, 0, shoot)
     with contextlib.closing(task.make()) as environment, task_failures():
-        returns, lengths, ended = zip(
-            *(play(environment, episode) for episode in range(episodes)), strict=True
-        )
+        returns, lengths, ended = zip(*(play(environment, episode) for episode in range(episodes)), strict=True)
     if unfinished := episodes - sum(ended):
-        log.warning(
-            "%d episodes were stopped after %d steps. Raise max_steps to let them go on.", unfinished, cutoff
-        )
+        log.warning("%d episodes were stopped after %d steps. Raise max_steps to let them go on.", unfinished, cutoff)
     return Evaluation(
-        episodes,
-        float(np.mean(returns)),
-        t_interval(returns),
-        float(np.mean(lengths)),
-        unfinished,
-        list(returns),
+        episodes, float(np.mean(returns)), t_interval(returns), float(np.mean(lengths)), unfinished, list(returns)
     )
 
 
@@ -114,7 +97,5 @@ def task_of(run: RunFolder, agent: Agent, env: str | Factory | None, call: str) 
         task = open_task(task_source(run, settings, env, call), settings.env_kwargs)
     trained, given = agent.policy.architecture.interface, task.interface
     if (trained.observations, trained.actions) != (given.observations, given.actions):
-        raise TaskError(
-            f"The spaces of {task.name} are not those that the agent was trained on. Use its task."
-        )
+        raise TaskError(f"The spaces of {task.name} are not those that the agent was trained on. Use its task.")
     return task

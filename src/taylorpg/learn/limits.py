@@ -45,16 +45,19 @@ def memory_needs(architecture: Architecture, settings: Settings) -> dict[str, fl
     return {
         "envs or rollout": settings.batch * per_step + settings.envs * _COPY_BYTES,
         "epochs": settings.batch * settings.epochs * 16,
-        "hidden, or the size of the observation": 48
-        * (architecture.actor.size + architecture.critic(heads).size),
+        "hidden, or the size of the observation": 48 * (architecture.actor.size + architecture.critic(heads).size),
         "workers": (worker_count(settings) - 1) * _WORKER_BYTES,
     }
 
 
+def total_memory(architecture: Architecture, settings: Settings) -> float:
+    return _TRAINER_BYTES + sum(memory_needs(architecture, settings).values())
+
+
 def require_memory(architecture: Architecture, settings: Settings) -> None:
-    needs = memory_needs(architecture, settings)
-    total, usable = _TRAINER_BYTES + sum(needs.values()), usable_memory()
+    total, usable = total_memory(architecture, settings), usable_memory()
     if total > usable:
+        needs = memory_needs(architecture, settings)
         raise SettingError(
             f"These settings need about {total / _GB:,.1f} GB of memory, and this machine has {usable / _GB:,.1f} GB. "
             f"Lower {max(needs, key=lambda name: needs[name])}."

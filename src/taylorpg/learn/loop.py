@@ -73,9 +73,7 @@ class Training:
         settings = self._settings
         self._restore(collector)
         with ThreadPoolExecutor(1) as second_thread:
-            learner = Learner(
-                self._architecture, settings, second_thread if worker_count(settings) > 1 else None
-            )
+            learner = Learner(self._architecture, settings, second_thread if worker_count(settings) > 1 else None)
             while self._state.updates < settings.updates:
                 self._interrupts.check()
                 rollout = collector.collect(
@@ -87,7 +85,7 @@ class Training:
                 self._state = state
                 if self._recorder.is_due(state):
                     self._save()
-                progress = Progress(self._steps, settings.updates * settings.batch, row, self._agent())
+                progress = Progress(self._steps, settings.total_steps, row, self._agent())
                 answers = [callback(progress) for callback in callbacks]
                 if any(answer is not None and not answer for answer in answers):
                     return

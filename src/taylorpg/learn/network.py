@@ -34,10 +34,7 @@ class Network:
     def unpack(self, flat: Array) -> dict[str, Array]:
         ends = list(itertools.accumulate(map(math.prod, self.shapes.values())))
         pieces = library_of(flat).xp.split(flat, ends[:-1])
-        return {
-            name: piece.reshape(shape)
-            for (name, shape), piece in zip(self.shapes.items(), pieces, strict=True)
-        }
+        return {name: piece.reshape(shape) for (name, shape), piece in zip(self.shapes.items(), pieces, strict=True)}
 
     def pack(self, named: Mapping[str, np.ndarray]) -> np.ndarray:
         return np.concatenate([named[name].reshape(shape).ravel() for name, shape in self.shapes.items()])
@@ -47,9 +44,7 @@ class Network:
         named = {name: np.zeros(shape) for name, shape in self.shapes.items()}
         gains = [math.sqrt(2)] * (len(self.sizes) - 2) + [output_gain]
         for layer, gain in enumerate(gains):
-            left, _, right = np.linalg.svd(
-                rng.normal(size=self.sizes[layer : layer + 2]), full_matrices=False
-            )
+            left, _, right = np.linalg.svd(rng.normal(size=self.sizes[layer : layer + 2]), full_matrices=False)
             named[f"weight{layer}"] = gain * left @ right
         named["log_std"] = np.full(self.sizes[-1], log_std)
         return self.pack(named).astype(np.float32)

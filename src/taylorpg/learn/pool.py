@@ -1,18 +1,11 @@
-"""Collecting on several cores. Each process takes a whole rollout, so they meet once per update.
-
-Workers are fresh interpreters that never import the user's script, so it needs no `__main__` guard,
-and never fork, which JAX's threads make unsafe.
-"""
+"""Collecting on several cores. Each process takes a whole rollout, so they meet once per update."""
 
 import contextlib
 import dataclasses
 import itertools
 import logging
-import os
 import pickle
-import signal
 import subprocess
-import sys
 from typing import Any
 
 import cloudpickle
@@ -24,10 +17,10 @@ from taylorpg.errors import RunError, TaskError
 from taylorpg.learn.collect import LocalCollector, Restored
 from taylorpg.learn.episodes import Episodes
 from taylorpg.learn.policy import Policy
+from taylorpg.learn.processes import cause_of_death, start_module
 from taylorpg.learn.rollout import Rollout
 from taylorpg.learn.worker import behaviour
 
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _SECONDS_TO_CLOSE = 2
 
 log = logging.getLogger("taylorpg")
@@ -36,12 +29,7 @@ log = logging.getLogger("taylorpg")
 class _Worker:
     def __init__(self, copies: range) -> None:
         self.copies = copies
-        # This process runs copies of the task too, so it has already shown the task's warnings.
-        command = [sys.executable, "-P", "-W", "ignore", "-m", "taylorpg.learn.worker"]
-        environment = os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
-        self._process: Any = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, start_new_session=True
-        )
+        self._process: Any = start_module("taylorpg.learn.worker", stdout=subprocess.PIPE)
 
     def call(self, method: str, *arguments: Any) -> None:
         self._send((method, arguments))
@@ -50,7 +38,7 @@ class _Worker:
         try:
             reply = pickle.load(self._process.stdout)
         except (EOFError, pickle.UnpicklingError):
-            raise RunError(f"A worker process {self._cause_of_death()}") from None
+            raise RunError(f"A worker process {cause_of_death(self._process.wait())}") from None
         if isinstance(reply, TaskError):
             raise reply
         return reply
@@ -70,14 +58,6 @@ class _Worker:
         with contextlib.suppress(OSError):
             self._process.stdin.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
             self._process.stdin.flush()
-
-    def _cause_of_death(self) -> str:
-        code = self._process.wait()
-        if code >= 0:
-            return f"exited with code {code}. Look for a call to exit in the task."
-        name = signal.Signals(-code).name
-        likely = "by someone or for lack of memory" if name == "SIGKILL" else "likely by a crash in the task"
-        return f"was killed with {name}, {likely}."
 
 
 class Pool:
@@ -133,9 +113,7 @@ class Pool:
             return
         # A task that differs even from itself ignores its seed, and no process has the better claim.
         if there != {here} and behaviour(self._task) == here:
-            self._work_alone(
-                "it behaves differently in another, as when a script changes a module's variable"
-            )
+            self._work_alone("it behaves differently in another, as when a script changes a module's variable")
 
     def _work_alone(self, reason: str) -> None:
         log.warning("Stepping the task in one process, because %s. Only speed is lost.", reason)

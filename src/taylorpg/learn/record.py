@@ -32,9 +32,7 @@ class Recorder:
         if settings.tensorboard:
             with writing(run.path / "tensorboard"):
                 first_new = start.updates * settings.batch + 1
-                self._tensorboard = tensorboard_writer_class()(
-                    str(run.path / "tensorboard"), purge_step=first_new
-                )
+                self._tensorboard = tensorboard_writer_class()(str(run.path / "tensorboard"), purge_step=first_new)
 
     @property
     def seconds(self) -> float:

@@ -104,13 +104,9 @@ def load_state(run: RunFolder, architecture: Architecture, settings: Settings) -
                 "Change it back, or start a new run from the file with taylorpg train --config."
             )
     if identity["interface"] != info["interface"]:
-        raise RunError(
-            "This task's spaces or time limit are not those that the run was trained on. Use its task."
-        )
+        raise RunError("This task's spaces or time limit are not those that the run was trained on. Use its task.")
     members: dict[str, Any] = tensors | {"episodes.actions": tuple(tensors["episodes.actions"])}
-    groups = {
-        name: group(*(members[f"{name}.{m}"] for m in _members(group))) for name, group in _GROUPS.items()
-    }
+    groups = {name: group(*(members[f"{name}.{m}"] for m in _members(group))) for name, group in _GROUPS.items()}
     return TrainState(**{name: info[name] for name in _COUNTERS}, **groups)
 
 

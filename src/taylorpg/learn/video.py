@@ -59,6 +59,4 @@ def _choose_mujoco_backend() -> None:
         if not subprocess.run(probe, env=os.environ | {"MUJOCO_GL": backend}, capture_output=True).returncode:
             os.environ["MUJOCO_GL"] = backend
             return
-    raise TaskError(
-        "Filming MuJoCo without a screen needs OSMesa or EGL. Install one: sudo apt-get install libosmesa6"
-    )
+    raise TaskError("Filming MuJoCo without a screen needs OSMesa or EGL. Install one: sudo apt-get install libosmesa6")

@@ -5,7 +5,6 @@ import os
 import pickle
 import queue
 import signal
-import sys
 import threading
 import traceback
 from typing import Any, BinaryIO
@@ -17,6 +16,7 @@ from taylorpg.envs.batch import GymnasiumBatch
 from taylorpg.envs.task import Interface, Task, describe_exception
 from taylorpg.errors import TaskError
 from taylorpg.learn.collect import LocalCollector
+from taylorpg.learn.processes import private_stdin
 
 _SAMPLE_STEPS = 3
 
@@ -70,9 +70,8 @@ def main() -> None:
     # Schedulers signal every process of a job. The parent saves, and then ends its workers.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    source, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    # The task may read or print, and must not touch the pipes.
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    source, replies = os.fdopen(private_stdin(), "rb"), os.fdopen(os.dup(1), "wb")
+    # What the task prints must not land among the replies.
     os.dup2(2, 1)
     calls: queue.SimpleQueue = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(source, calls), daemon=True).start()
@@ -82,7 +81,6 @@ def main() -> None:
             pickle.dump(service.answer(method, arguments), replies, pickle.HIGHEST_PROTOCOL)
             replies.flush()
     service.answer("close", ())
-    sys.stdout.flush()
     os._exit(0)
 
 

@@ -65,17 +65,14 @@ class RunFolder:
     def read_settings(self) -> Settings:
         if not self.settings_file.is_file():
             raise RunError(
-                f"{self.path} holds no run: it has no settings.toml. "
-                "Check the path, or start one with taylorpg train."
+                f"{self.path} holds no run: it has no settings.toml. Check the path, or start one with taylorpg train."
             )
         try:
             return Settings.from_mapping(setting_keys(read_toml(self.settings_file)))
         except SettingError as error:
             raise DamagedFile(f"{self.settings_file} is damaged. {error}") from error
 
-    def write_checkpoint(
-        self, steps: int, tensors: Mapping[str, np.ndarray], info: Mapping[str, Any]
-    ) -> None:
+    def write_checkpoint(self, steps: int, tensors: Mapping[str, np.ndarray], info: Mapping[str, Any]) -> None:
         self.metrics.sync()
         self.episodes.sync()
         newest = self.checkpoints / f"{steps:013d}.safetensors"

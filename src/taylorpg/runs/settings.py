@@ -19,11 +19,7 @@ MAX_LAYERS = 8
 def _setting(default: Any, kind: type, text: str, *limits: Any, only: tuple[str, str] | None = None) -> Any:
     """`limits` are a number's inclusive range or a string's choices; `only` is the choice it belongs to."""
     metadata = {"kind": kind, "help": text, "limits": limits, "only": only}
-    return (
-        field(default_factory=dict, metadata=metadata)
-        if kind is dict
-        else field(default=default, metadata=metadata)
-    )
+    return field(default_factory=dict, metadata=metadata) if kind is dict else field(default=default, metadata=metadata)
 
 
 _WINDOW, _PPO, _TRPO = ("advantage", "window"), ("algo", "ppo"), ("algo", "trpo")
@@ -45,16 +41,12 @@ class Settings:
     )
     order: int = _setting(1, int, "K, the order of the expansion; 0 is ordinary PPO or TRPO.", 0, 1000)
     lam: float = _setting(0.95, float, "λ, as in GAE.", 0, 1)
-    advantage: str = _setting(
-        "heads", str, "A critic head per order, or the paper's window.", "heads", "window"
-    )
+    advantage: str = _setting("heads", str, "A critic head per order, or the paper's window.", "heads", "window")
     window: int = _setting(10, int, "H, the steps in the window.", 1, 1000, only=_WINDOW)
     eta: float = _setting(0.01, float, "η, the share of the window's term.", 0, 1, only=_WINDOW)
     weighting: str = _setting("uniform", str, "The weight of an episode's step t in the update.", *WEIGHTINGS)
     weight_order: int | None = _setting(None, int, "The order of weighting taylor. Default: 100.", 0, 10**6)
-    time_limit: str = _setting(
-        "bootstrap", str, "What a time limit means.", "bootstrap", "observe", "terminal"
-    )
+    time_limit: str = _setting("bootstrap", str, "What a time limit means.", "bootstrap", "observe", "terminal")
 
     envs: int = _setting(8, int, "Copies of the task.", 1, 4096)
     rollout: int = _setting(256, int, "Steps per copy per update.", 1, 10**6)
@@ -66,9 +58,7 @@ class Settings:
     clip: float = _setting(0.2, float, "PPO's clipping range.", 1e-12, 100, only=_PPO)
     max_kl: float = _setting(0.01, float, "TRPO's trust region.", 1e-12, 100, only=_TRPO)
     hidden: tuple[int, ...] = _setting((64, 64), tuple, "Widths of each network's tanh layers.", 1, 8192)
-    log_std: float = _setting(
-        -0.5, float, "First log standard deviation, where action bounds are ±1.", -10, 10
-    )
+    log_std: float = _setting(-0.5, float, "First log standard deviation, where action bounds are ±1.", -10, 10)
 
     workers: int | None = _setting(None, int, "Processes that collect. Default: the usable cores.", 1, 1024)
     tensorboard: bool = _setting(False, bool, "Also write the metrics for TensorBoard.")
@@ -81,9 +71,7 @@ class Settings:
         for setting in fields(self):
             only = setting.metadata["only"]
             if only and getattr(self, only[0]) != only[1] and getattr(self, setting.name) != setting.default:
-                raise SettingError(
-                    f"{setting.name} belongs to {only[0]} {only[1]!r}. Choose that, or drop it."
-                )
+                raise SettingError(f"{setting.name} belongs to {only[0]} {only[1]!r}. Choose that, or drop it.")
         if self.advantage == "window" and self.order > 1:
             raise SettingError(f"advantage 'window' has orders 0 and 1. For order {self.order} use 'heads'.")
         if self.advantage == "window" and self.weighting == "full":
@@ -107,11 +95,7 @@ class Settings:
     def to_mapping(self) -> dict[str, Any]:
         """The settings that have a value, as TOML and JSON can hold them."""
         values = {setting.name: getattr(self, setting.name) for setting in fields(self)}
-        return {
-            name: value
-            for name, value in (values | {"hidden": list(self.hidden)}).items()
-            if value is not None
-        }
+        return {name: value for name, value in (values | {"hidden": list(self.hidden)}).items() if value is not None}
 
     def for_time_limit(self, limit: int | None) -> "Settings":
         """These settings with γ' filled in, for a task that is cut off after `limit` steps."""
@@ -132,6 +116,11 @@ class Settings:
     @property
     def updates(self) -> int:
         return -(-self.steps // self.batch)
+
+    @property
+    def total_steps(self) -> int:
+        """`steps`, rounded up to whole updates."""
+        return self.updates * self.batch
 
     @property
     def expansion(self) -> Expansion:

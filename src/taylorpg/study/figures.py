@@ -11,7 +11,9 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import FillBetweenPolyCollection
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 from taylorpg.runs.files import write_whole
 
@@ -20,7 +22,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 _DASHES = ("-", "--", ":", "-.")
 _STYLE: Any = {
     "axes.grid": True,
-    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "axes.prop_cycle": f"cycler(color={list(COLOURS)})",
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": "medium",
@@ -41,9 +43,7 @@ def house_style() -> Iterator[None]:
         yield
 
 
-def panels(
-    count: int = 1, columns: int = 3, size: tuple[float, float] = (4.8, 3.4)
-) -> tuple[Figure, list[Axes]]:
+def panels(count: int = 1, columns: int = 3, size: tuple[float, float] = (4.8, 3.4)) -> tuple[Figure, list[Axes]]:
     columns = min(columns, count)
     rows = math.ceil(count / columns)
     figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
@@ -51,18 +51,23 @@ def panels(
 
 
 def line_style(index: int) -> dict[str, Any]:
-    return {
-        "color": COLOURS[index % len(COLOURS)],
-        "linestyle": _DASHES[index // len(COLOURS) % len(_DASHES)],
-    }
+    return {"color": COLOURS[index % len(COLOURS)], "linestyle": _DASHES[index // len(COLOURS) % len(_DASHES)]}
 
 
-def band(axes: Axes, x: Any, middle: Any, margin: Any, **style: Any) -> Any:
-    """A line with its interval shaded."""
+def band(axes: Axes, x: Any, middle: Any, margin: Any, fit: bool = True, **style: Any) -> Any:
+    """A line with its interval shaded. Unless `fit`, the axes do not grow to hold the interval."""
     (line,) = axes.plot(x, middle, **style)
     middle = np.asarray(middle)
-    axes.fill_between(x, middle - margin, middle + margin, color=line.get_color(), alpha=0.16, linewidth=0)
+    shade = FillBetweenPolyCollection(
+        "x", x, middle - margin, middle + margin, color=line.get_color(), alpha=0.14, lw=0
+    )
+    axes.add_collection(shade, autolim=fit)
     return line
+
+
+def steps_axis(axes: Axes, total: float) -> None:
+    axes.set(xlabel="environment steps", xlim=(0, total))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
 def log_scale(axes: Axes, *names: str) -> None:

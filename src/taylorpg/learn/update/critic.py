@@ -59,9 +59,7 @@ class Critic:
         return Appraisal(weighted_advantages(terms, weights), targets, jnp.mean(errors**2), explained)
 
     @compiled
-    def fit(
-        self, critic: Trainable, features: Array, targets: Array, minibatches: Array, rate: Array
-    ) -> Trainable:
+    def fit(self, critic: Trainable, features: Array, targets: Array, minibatches: Array, rate: Array) -> Trainable:
         def loss(parameters: Array, rows: tuple[Array, Array]) -> Array:
             return jnp.mean((self.network.outputs(self.network.unpack(parameters), rows[0]) - rows[1]) ** 2)
 

@@ -29,9 +29,7 @@ class Update(NamedTuple):
 class Learner:
     """Actor and critic share no parameters, so given a second thread they learn side by side."""
 
-    def __init__(
-        self, architecture: Architecture, settings: Settings, second_thread: Executor | None = None
-    ) -> None:
+    def __init__(self, architecture: Architecture, settings: Settings, second_thread: Executor | None = None) -> None:
         self._architecture, self._settings, self._second_thread = architecture, settings, second_thread
         self._weighting = settings.step_weighting()
         estimator = settings.estimator()
@@ -50,9 +48,7 @@ class Learner:
         weights = self._weighting(rollout.steps[:-1])
         # Weights get mean 1 over the run, not the rollout, which may hold only late steps of every episode.
         state = replace(
-            state,
-            returns=state.returns.including(running_returns),
-            weights=state.weights.including(weights[..., 0]),
+            state, returns=state.returns.including(running_returns), weights=state.weights.including(weights[..., 0])
         )
         state, metrics = self._learn(state, self.transitions(state, rollout, weights), rollout.actions)
         state = replace(
@@ -86,18 +82,14 @@ class Learner:
         samples = Samples(features, actions.reshape(settings.batch, -1), appraisal.advantages)
 
         def fit_critic() -> Trainable:
-            return jax.device_get(
-                self._critic.fit(state.critic, features, appraisal.targets, minibatches, rate)
-            )
+            return jax.device_get(self._critic.fit(state.critic, features, appraisal.targets, minibatches, rate))
 
         fitting = self._second_thread.submit(fit_critic) if self._second_thread else None
         actor, metrics = jax.device_get(self._actor.improve(state.actor, samples, minibatches, rate))
         critic = fitting.result() if fitting else fit_critic()
         metrics["value_loss"] = appraisal.value_loss
         _require_finite(metrics | {"actor": actor.parameters, "critic": critic.parameters}, state.updates)
-        metrics |= {
-            f"explained_variance_{head}": value for head, value in enumerate(appraisal.explained_variance)
-        }
+        metrics |= {f"explained_variance_{head}": value for head, value in enumerate(appraisal.explained_variance)}
         metrics["learning_rate"] = rate
         return replace(state, actor=actor, critic=critic), {
             name: float(f"{float(value):.6g}") for name, value in metrics.items()

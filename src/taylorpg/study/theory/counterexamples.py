@@ -24,14 +24,11 @@ def no_gradient(rng: np.random.Generator) -> tuple[Figure, list[Row]]:
     mdp, step = exact.MDP(transitions, [[0, 0], [1, 0]]), 1e-5
 
     def asymmetry(gamma: float, name: str) -> float:
-        slopes = [
-            _update(mdp, nudge, gamma, name) - _update(mdp, -nudge, gamma, name) for nudge in step * np.eye(2)
-        ]
+        slopes = [_update(mdp, nudge, gamma, name) - _update(mdp, -nudge, gamma, name) for nudge in step * np.eye(2)]
         return (slopes[0][1] - slopes[1][0]) / (2 * step)
 
     rows: list[Row] = [
-        {"gamma": gamma} | {name: asymmetry(gamma, name) for name in _LABELS}
-        for gamma in np.linspace(0, 1, 21)
+        {"gamma": gamma} | {name: asymmetry(gamma, name) for name in _LABELS} for gamma in np.linspace(0, 1, 21)
     ]
     return _compare(rows, "gamma", "γ", "∂u₂/∂θ₁ − ∂u₁/∂θ₂ at θ = 0", "Common practice is no gradient"), rows
 

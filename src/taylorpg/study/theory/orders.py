@@ -39,9 +39,7 @@ def error_against_order(rng: np.random.Generator) -> tuple[Figure, list[Row]]:
         values = exact.terms(mdp, mdp.uniform_policy(), EXPANSIONS[-1])[:, 0].cumsum()
         errors["exact"].append(np.abs(values - truth) / truth)
         errors["sampled"].append(np.abs(sampled - truth) / truth)
-        errors["bound"].append(
-            np.array([exact.error_bound(mdp, expansion) for expansion in EXPANSIONS]) / truth
-        )
+        errors["bound"].append(np.array([exact.error_bound(mdp, expansion) for expansion in EXPANSIONS]) / truth)
     figure, (axes,) = panels()
     rows: list[Row] = []
     for name, samples in errors.items():
@@ -50,21 +48,12 @@ def error_against_order(rng: np.random.Generator) -> tuple[Figure, list[Row]]:
         band(axes, ORDERS, mean, margin, label=name)
         best = np.bincount(table.argmin(axis=1), minlength=len(ORDERS)) / MDPS
         rows += [
-            {
-                "estimate": name,
-                "order": k,
-                "relative_error": mean[k],
-                "margin": margin[k],
-                "share_best": best[k],
-            }
+            {"estimate": name, "order": k, "relative_error": mean[k], "margin": margin[k], "share_best": best[k]}
             for k in ORDERS
         ]
     log_scale(axes, "y")
     axes.set(
-        xlabel="order K",
-        ylabel="relative error in V at γ'",
-        title=f"Mean over {MDPS} random MDPs",
-        xticks=ORDERS[::4],
+        xlabel="order K", ylabel="relative error in V at γ'", title=f"Mean over {MDPS} random MDPs", xticks=ORDERS[::4]
     )
     axes.legend()
     return figure, rows
@@ -85,14 +74,7 @@ def best_order_against_noise(rng: np.random.Generator) -> tuple[Figure, list[Row
         "best_fixed_order": errors.mean(axis=0).argmin(axis=0),
     }
     figure, (axes,) = panels()
-    band(
-        axes,
-        NOISE_LEVELS,
-        best.mean(axis=0),
-        columns["margin"],
-        marker="o",
-        label="each MDP's best K, averaged",
-    )
+    band(axes, NOISE_LEVELS, best.mean(axis=0), columns["margin"], marker="o", label="each MDP's best K, averaged")
     axes.plot(NOISE_LEVELS, columns["best_fixed_order"], marker="s", label="the one K with least mean error")
     axes.set(
         xlabel="noise σ on the critic's values",
@@ -101,4 +83,4 @@ def best_order_against_noise(rng: np.random.Generator) -> tuple[Figure, list[Row
         yticks=ORDERS[::4],
     )
     axes.legend()
-    return figure, [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]  # type: ignore[call-overload]
+    return figure, [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

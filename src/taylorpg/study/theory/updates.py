@@ -1,5 +1,7 @@
 """The seven updates side by side, on a task whose prize grows while the agent waits."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 from scipy.optimize import brentq
@@ -35,12 +37,11 @@ def bias_and_variance(rng: np.random.Generator) -> tuple[Figure, list[Row]]:
             expansion = Expansion(GAMMA, GAMMA_PRIME, order)
             bias = ((exact.gradient(mdp, logits, expansion, update, STATES) - truth) ** 2).sum()
             variance = (
-                exact.sampled_gradients(mdp, logits, sample, expansion, update, STATES).var(0, ddof=1).sum()
-                / BATCH
+                exact.sampled_gradients(mdp, logits, sample, expansion, update, STATES).var(0, ddof=1).sum() / BATCH
             )
             errors = np.array([bias, variance, bias + variance]) / (truth**2).sum()
             own.append({"update": update, "order": order, **dict(zip(measures, errors, strict=True))})
-        style = line_style(index) | ({"marker": "."} if update in WITH_AN_ORDER else {"linestyle": "--"})
+        style: Any = line_style(index) | ({"marker": "."} if update in WITH_AN_ORDER else {"linestyle": "--"})
         for axes, measure in zip(all_axes, measures, strict=True):
             axes.plot([row["order"] for row in own], [row[measure] for row in own], label=update, **style)
             axes.set(xlabel="order K", title=measure.replace("_", " "), xticks=range(0, 17, 4))
@@ -68,12 +69,7 @@ def resting_policies(rng: np.random.Generator) -> tuple[Figure, list[Row]]:
     for index, update in enumerate(exact.UPDATES):
         taking = brentq(push, 1e-3, 0.9, args=(update,))
         axes.plot(
-            taking,
-            score(taking),
-            marker="osD^vPX"[index],
-            color=line_style(index)["color"],
-            linestyle="",
-            label=update,
+            taking, score(taking), marker="osD^vPX"[index], color=line_style(index)["color"], linestyle="", label=update
         )
         rows.append({"update": update, "chance_of_taking": taking, "value": score(taking)})
     axes.set(

@@ -1,0 +1,42 @@
+"""Running a study's runs on this machine's cores."""
+
+import threading
+from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+from taylorpg.learn.limits import usable_cores
+from taylorpg.runs.settings import Settings
+from taylorpg.study.folder import StudyFolder
+from taylorpg.study.job import Job
+
+Endings = Generator[tuple[str, str], None, None]
+"""Each run's key as it ends, with why it failed or with nothing."""
+
+
+def run_locally(folder: StudyFolder, pending: dict[str, Settings], jobs: int) -> Endings:
+    """Closing the generator has every running job save and exit."""
+    jobs = min(jobs, len(pending))
+    cores = max(1, usable_cores() // jobs)
+    running: set[Job] = set()
+    lock, stopping = threading.Lock(), threading.Event()
+
+    def run(key: str) -> tuple[str, str]:
+        with lock:
+            if stopping.is_set():
+                return key, "stopped"
+            job = Job(folder.run(key), pending[key], cores)
+            running.add(job)
+        error = job.wait()
+        with lock:
+            running.remove(job)
+        return key, error
+
+    with ThreadPoolExecutor(jobs) as threads:
+        try:
+            for future in as_completed([threads.submit(run, key) for key in pending]):
+                yield future.result()
+        finally:
+            with lock:
+                stopping.set()
+                for job in running:
+                    job.stop()

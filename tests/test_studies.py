@@ -1,0 +1,154 @@
+import contextlib
+import csv
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from driving import ENVIRONMENT, cli, cli_json, is_gone, start, train, wait_for
+
+STUDY = """
+tasks = [{env = "tasks:Walk-v0", env_kwargs = {pause = 0.001}}]
+methods = ["taylor"]
+seeds = [0, 1, 2]
+steps = 1280
+envs = 4
+rollout = 16
+minibatch = 32
+epochs = 2
+"""
+
+
+def table(folder):
+    with Path(folder, "results.csv").open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def checkpoints(folder):
+    return list(Path(folder).rglob("[0-9]*.safetensors"))
+
+
+@pytest.fixture(scope="module")
+def left_alone(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    (folder / "s.toml").write_text(STUDY)
+    assert cli_json("study", folder / "s.toml", "--out", folder / "out")["finished"] == 3
+    return folder / "out"
+
+
+@pytest.fixture(autouse=True)
+def _study_file(_in_a_scratch_folder):
+    Path("s.toml").write_text(STUDY)
+
+
+def test_a_study_gives_what_single_runs_give(left_alone):
+    assert [float(row["final_return"]) for row in table(left_alone)] == [
+        train(updates=20, seed=seed).summary.final_return for seed in range(3)
+    ]
+    assert (left_alone / "report.html").exists()
+
+
+def test_a_study_stopped_and_then_killed_gives_the_same_table(left_alone):
+    for number in (signal.SIGINT, signal.SIGKILL):
+        before = set(checkpoints("out"))
+        process = start("study", "s.toml", "--out=out", "--jobs=2")
+        wait_for(lambda before=before: set(checkpoints("out")) - before)
+        jobs = psutil.Process(process.pid).children()
+        process.send_signal(number)
+        assert "Traceback" not in process.communicate()[0]
+        wait_for(lambda jobs=jobs: all(map(is_gone, jobs)))
+        assert len(jobs) == 2
+        assert {row["status"] for row in table("out")} == {"unfinished"}
+    cli_json("study", "s.toml", "--out=out")
+    assert table("out") == table(left_alone)
+
+
+def test_only_new_cells_run_and_a_changed_setting_starts_afresh(left_alone):
+    # As in a clone of a repository that keeps results and not checkpoints.
+    shutil.copytree(left_alone, "out", ignore=shutil.ignore_patterns("runs"))
+    Path("s.toml").write_text(STUDY.replace("[0, 1, 2]", "[0, 1, 2, 3]"))
+    cli_json("study", "s.toml", "--out=out")
+    assert table("out")[:3] == table(left_alone)
+    assert [f"runs/{path.name}" for path in Path("out/runs").iterdir()] == [table("out")[3]["run"]]
+    Path("s.toml").write_text(STUDY + "lam = 0.5")
+    assert {run["status"] for run in cli_json("study", "s.toml", "--out=out", "--dry-run")["runs"]} == {"unfinished"}
+
+
+def test_failed_runs_are_shown_and_stop_nothing():
+    Path("s.toml").write_text("""
+        tasks = ["tasks:Faulty-v0"]
+        seeds = 1
+        steps = 64
+        envs = 1
+        rollout = 64
+        env_kwargs = {fault = "raise", at = 9}
+        [methods]
+        "=raises()" = {}
+        dies = {env_kwargs = {fault = "die"}}
+        "../works" = {env_kwargs = {at = 999}}
+    """)
+    result = cli("study", "s.toml", "--out=out", "--jobs=1", "--json")
+    assert (result.exit_code, json.loads(result.stdout)["failed"]) == (1, 2)
+    rows = table("out")
+    assert [(row["method"], row["status"]) for row in rows] == [
+        ("'=raises()", "failed"),
+        ("dies", "failed"),
+        ("../works", "finished"),
+    ]
+    for row, cause in zip(rows, ("the pump is dry", "SIGKILL"), strict=False):
+        assert cause in row["error"]
+        assert cause in Path("out/report.html").read_text(encoding="utf-8")
+    assert {path.name for path in Path().iterdir()} == {"s.toml", "out"}
+
+
+@contextlib.contextmanager
+def dask(name, *arguments):
+    """A real Dask process on loopback, with a working folder of its own."""
+    Path(name).mkdir()
+    command = [
+        sys.executable,
+        "-m",
+        "dask",
+        *arguments,
+        "--host=127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address=127.0.0.1:0",
+    ]
+    process = psutil.Popen(
+        command, cwd=name, env=ENVIRONMENT | {"TMPDIR": str(Path(name).resolve())}, stderr=subprocess.DEVNULL
+    )
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
+def test_a_dask_cluster_that_loses_a_worker_gives_the_same_table(left_alone):
+    with contextlib.ExitStack() as stack:
+        scheduler = stack.enter_context(dask("scheduler", "scheduler", "--port=0", "--scheduler-file=address.json"))
+        file = Path("scheduler/address.json")
+        wait_for(lambda: file.exists() and file.read_text().endswith("}"))
+        address = json.loads(file.read_text())["address"]
+        workers = [stack.enter_context(dask(name, "worker", address, "--nthreads=1", "--no-nanny")) for name in "ab"]
+        study = start("study", "s.toml", "--out=out", "--scheduler", address)
+        stack.callback(study.kill)
+        wait_for(lambda: checkpoints("a"))
+        ours = (scheduler, *workers, psutil.Process(study.pid))
+        assert {c.laddr.ip for p in ours for c in p.net_connections() if c.status == "LISTEN"} == {"127.0.0.1"}
+        (job,) = workers[0].children()
+        workers[0].kill()
+        output, _ = study.communicate(timeout=300)
+    assert study.returncode == 0, output
+    assert is_gone(job)
+    assert table("out") == table(left_alone)
+    assert cli_json("eval", Path("out", table("out")[0]["run"]), "--episodes=2")["episodes"] == 2
+
+
+def test_a_missing_dask_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    assert "pip install distributed" in cli("study", "s.toml", "--scheduler=tcp://127.0.0.1:1").stderr
