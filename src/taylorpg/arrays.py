@@ -28,8 +28,9 @@ class Library:
         return bool(self.xp.issubdtype(array.dtype, self.xp.floating))
 
     def float_type(self, *arrays: Array) -> Any:
-        """The widest float type among `arrays`, or the library's default if they hold integers."""
-        types = [array.dtype for array in arrays if self.is_float(array)]
+        """The widest float type among those of `arrays` that belong to this library, or else its default."""
+        own = (self.constant(array) for array in arrays if type(library_of(array)) is type(self))
+        types = [array.dtype for array in own if self.is_float(array)]
         return functools.reduce(self.xp.promote_types, types or [self.default_float])
 
     def scan_backward(self, step: Callable[..., Array], last: Array, rows: Sequence[Array]) -> Array:
