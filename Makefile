@@ -20,7 +20,10 @@ acceptance: .venv/.dev
 
 bench: .venv/.bench
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/order_cost.py
 	$(BIN)/python benchmarks/exact_orders.py
+	$(BIN)/python benchmarks/large_report.py
+	$(BIN)/python benchmarks/sb3_overhead.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

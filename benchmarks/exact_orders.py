@@ -14,7 +14,5 @@ matrix, rewards = np.eye(mdp.states) - 0.99 * mdp.transitions.mean(axis=1), mdp.
 ratios = []
 for _ in range(7):
     solve = timeit.timeit(lambda: np.linalg.solve(matrix, rewards), number=1)
-    ratios.append(
-        timeit.timeit(lambda: exact.taylor_value(mdp, policy, Expansion(0.99, 0.999, 100)), number=1) / solve
-    )
+    ratios.append(timeit.timeit(lambda: exact.taylor_value(mdp, policy, Expansion(0.99, 0.999, 100)), number=1) / solve)
 print(f"K = 100 on 2,000 states costs {statistics.median(ratios):.1f} calls of numpy.linalg.solve.")

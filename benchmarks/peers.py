@@ -33,11 +33,7 @@ def time_ppo(library, task, threads, vector, updates):
             return True
 
     marks, makers = [], [make(task)] * ENVS
-    envs = (
-        vec_env.DummyVecEnv(makers)
-        if vector == "dummy"
-        else vec_env.SubprocVecEnv(makers, start_method="fork")
-    )
+    envs = vec_env.DummyVecEnv(makers) if vector == "dummy" else vec_env.SubprocVecEnv(makers, start_method="fork")
     if library == "sb3":
         from stable_baselines3 import PPO
 
@@ -47,12 +43,7 @@ def time_ppo(library, task, threads, vector, updates):
             os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false"
         from sbx import PPO
 
-    sizes = {
-        "n_steps": ROLLOUT,
-        "batch_size": MINIBATCH,
-        "n_epochs": EPOCHS,
-        "policy_kwargs": {"net_arch": [64, 64]},
-    }
+    sizes = {"n_steps": ROLLOUT, "batch_size": MINIBATCH, "n_epochs": EPOCHS, "policy_kwargs": {"net_arch": [64, 64]}}
     model = PPO("MlpPolicy", vec_env.VecNormalize(envs), seed=0, device="cpu", **sizes)
     # The first two updates compile and warm up, and are left out of the rate.
     model.learn((int(updates) + 2) * ENVS * ROLLOUT, callback=Clock())

@@ -36,8 +36,7 @@ def measure(arguments, cores, marker=None):
             if tick % 40 == 39:
                 with contextlib.suppress(psutil.Error):
                     peak = max(
-                        peak,
-                        sum(p.memory_full_info().pss for p in (process, *process.children(recursive=True))),
+                        peak, sum(p.memory_full_info().pss for p in (process, *process.children(recursive=True)))
                     )
             time.sleep(0.025)
         errors.seek(0)
@@ -73,12 +72,8 @@ def contestants(task):
     entries = {"taylorpg, two cores": partial(ours, task)}
     for library in ("sb3", "sbx"):
         trials = itertools.product((1, 2), ("dummy", "subproc"))
-        threads, vector = max(
-            trials, key=lambda setting, library=library: peer(library, task, *setting, 3)["rate"]
-        )
-        entries[f"{library} (threads {threads}, {vector})"] = partial(
-            peer, library, task, threads, vector, 10
-        )
+        threads, vector = max(trials, key=lambda setting, library=library: peer(library, task, *setting, 3)["rate"])
+        entries[f"{library} (threads {threads}, {vector})"] = partial(peer, library, task, threads, vector, 10)
     if task != "CartPole-v1":
         entries["bare MuJoCo, one core"] = partial(peer, "bare", task, cores=1)
     if task == "HalfCheetah-v5":
@@ -98,9 +93,7 @@ def print_row(task, name, timings, reference):
 
 
 def main():
-    print(
-        "| Task | Trainer | Steps/s | Two-core taylorpg ÷ this | Start-up (s) | Peak MB |\n|---|---|--:|--:|--:|--:|"
-    )
+    print("| Task | Trainer | Steps/s | Two-core taylorpg ÷ this | Start-up (s) | Peak MB |\n|---|---|--:|--:|--:|--:|")
     for task in STEPS:
         entries = contestants(task)
         rounds = [{name: run() for name, run in entries.items()} for _ in range(ROUNDS)]

@@ -48,17 +48,13 @@ def gae(gamma, lam, rewards, terminated, truncated, values, next_values):
     deltas = rewards + gamma * np.where(terminated, 0, next_values) - values
     return np.array(
         [
-            sum(
-                (gamma * lam) ** (s - t) * deltas[s] for s in range(t, last_row(t, terminated, truncated) + 1)
-            )
+            sum((gamma * lam) ** (s - t) * deltas[s] for s in range(t, last_row(t, terminated, truncated) + 1))
             for t in range(len(rewards))
         ]
     )
 
 
-def window_advantages(
-    gamma, gamma_prime, lam, window, eta, rewards, terminated, truncated, values, next_values
-):
+def window_advantages(gamma, gamma_prime, lam, window, eta, rewards, terminated, truncated, values, next_values):
     q = gae(gamma, lam, rewards, terminated, truncated, values, next_values) + values
     rho = (gamma_prime - gamma) / (1 - gamma)
     shares = np.array([gamma**s for s in range(window)])

@@ -56,6 +56,7 @@ class Walk(gym.Env):
             time.sleep(self.pause)
         if self.noisy:
             print("stepping")
+            os.write(1, b"stepping in compiled code\n")
         # In place, as many tasks do it: whoever keeps an observation must copy it.
         self.x += 0.3 * action + 0.1 * self.np_random.normal(size=2)
         return self.x, -float(self.x @ self.x), bool(self.np_random.random() < 0.04), False, {}
@@ -76,9 +77,7 @@ class Faulty(Walk):
                 raise ZeroDivisionError("the pump is dry")
             if self.fault == "die":
                 os.kill(os.getpid(), signal.SIGKILL)
-            observation = {"observation": np.array([0.0, np.inf]), "shape": np.zeros(3)}.get(
-                self.fault, observation
-            )
+            observation = {"observation": np.array([0.0, np.inf]), "shape": np.zeros(3)}.get(self.fault, observation)
             reward = np.nan if self.fault == "reward" else reward
         return observation, reward, *rest
 

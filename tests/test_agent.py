@@ -23,7 +23,8 @@ def test_a_new_process_gives_the_same_action_without_jax():
     files = {path: path.read_bytes() for path in Path("run").glob("agent.*")}
     assert taylorpg.evaluate("run", env=far_away) == taylorpg.evaluate("run", env=far_away)
     assert files == {path: path.read_bytes() for path in files}
-    code = "import sys, taylorpg; print(taylorpg.load('run').predict([1001, 999]).tolist()); assert 'jax' not in sys.modules"
+    code = "import sys, taylorpg; print(taylorpg.load('run').predict([1001, 999]).tolist())"
+    code += "; assert 'jax' not in sys.modules"
     assert (
         json.loads(python("-c", code).stdout)
         == agent.predict([1001, 999]).tolist()
@@ -83,10 +84,7 @@ def test_predict_takes_a_vector_environments_batch():
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        (
-            lambda: Match(spaces.Dict(note=spaces.Text(5)), [], spaces.Discrete(2), []),
-            r"observation\['note'\].*Text",
-        ),
+        (lambda: Match(spaces.Dict(note=spaces.Text(5)), [], spaces.Discrete(2), []), r"observation\['note'\].*Text"),
         (lambda: Match(spaces.Discrete(2), [], spaces.Dict(a=spaces.Discrete(2)), []), "action space Dict"),
         (lambda: gym.make_vec("CartPole-v1", 2), "one gymnasium.Env"),
         (Counter(), "lambda: MyEnv"),
@@ -123,9 +121,7 @@ def test_evaluation_stops_an_endless_episode_and_says_so(caplog):
 def test_a_video_needs_no_screen(env):
     train(env, out="run")
     code = "import os, taylorpg.cli.main as cli; os.environ.pop('DISPLAY', None); cli.main()"
-    result = json.loads(
-        python("-c", code, "eval", "run", "--episodes=1", "--max-steps=5", "--video", "--json").stdout
-    )
+    result = json.loads(python("-c", code, "eval", "run", "--episodes=1", "--max-steps=5", "--video", "--json").stdout)
     _, *frames = imageio_ffmpeg.read_frames(result["video"])
     assert len(frames) == 5
     assert frames[0] != frames[-1]
@@ -143,9 +139,7 @@ def test_a_missing_extra_is_named_with_its_install_command(monkeypatch):
 def test_metrics_reach_the_callback_and_tensorboard():
     seen = []
     train(out="run", order=2, tensorboard=True, callback=seen.append)
-    assert [(progress.steps, progress.total_steps) for progress in seen] == [
-        (64 * n, 256) for n in (1, 2, 3, 4)
-    ]
+    assert [(progress.steps, progress.total_steps) for progress in seen] == [(64 * n, 256) for n in (1, 2, 3, 4)]
     (events,) = Path("run/tensorboard").iterdir()
     for name in ("kl", "clip_fraction", "entropy", "explained_variance_0", "explained_variance_2"):
         assert np.isfinite(seen[-1].metrics[name])

@@ -71,8 +71,7 @@ def test_no_two_seeds_or_copies_share_a_random_stream():
 
 
 @pytest.mark.parametrize(
-    ("mode", "at_the_limit", "early"),
-    [("bootstrap", False, False), ("observe", True, False), ("terminal", True, True)],
+    ("mode", "at_the_limit", "early"), [("bootstrap", False, False), ("observe", True, False), ("terminal", True, True)]
 )
 def test_each_time_limit_mode_reads_a_truncation_its_own_way(mode, at_the_limit, early):
     rollout = Rig(lambda: Counter(length=4, truncate=True)).collect()

@@ -30,13 +30,7 @@ def test_a_run_opens_with_its_discounts_and_leaves_only_its_folder():
 
 def test_json_is_the_only_output_for_a_task_in_the_working_folder():
     shutil.copy(ROOT / "tests/tasks.py", "mine.py")
-    command = [
-        Path(sys.executable).with_name("taylorpg"),
-        "train",
-        "mine:Walk-v0",
-        *SMALL_FLAGS,
-        "--workers=2",
-    ]
+    command = [Path(sys.executable).with_name("taylorpg"), "train", "mine:Walk-v0", *SMALL_FLAGS, "--workers=2"]
     done = subprocess.run(
         [*command, "--steps=6.4e2", "--env-kwargs=noisy=True", "--json"], capture_output=True, text=True
     )
@@ -50,9 +44,7 @@ def test_json_is_the_only_output_for_a_task_in_the_working_folder():
 
 def test_each_update_in_the_docs_runs_and_differs_from_the_others():
     table = [
-        line
-        for line in (ROOT / "docs/method.md").read_text().splitlines()
-        if line.endswith("` |") and "`--" in line
+        line for line in (ROOT / "docs/method.md").read_text().splitlines() if line.endswith("` |") and "`--" in line
     ]
     rows = [line.split("`")[-2].split() for line in table]
     for number, flags in enumerate(rows):
@@ -117,7 +109,8 @@ def test_saved_settings_repeat_the_run():
 
 
 def test_flags_override_a_file_saved_on_windows():
-    text = "env = 'tasks:Walk-v0'\nout = 'run'\ngamma-prime = 1\nsteps = 1e6\nseed = 5\n[env_kwargs]\nseeded = false\npause = 9\n"
+    text = "env = 'tasks:Walk-v0'\nout = 'run'\ngamma-prime = 1\nsteps = 1e6\nseed = 5\n"
+    text += "[env_kwargs]\nseeded = false\npause = 9\n"
     Path("mine.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
     cli_json("train", "--config=mine.toml", *SMALL_FLAGS, "--steps=64", "--env-kwargs=pause=0")
     settings = RunFolder("run").read_settings()

@@ -14,8 +14,7 @@ discounts = st.sampled_from([(0.0, 0.0), (0.0, 0.6), (0.5, 0.75), (0.9, 0.9), (0
 
 def column(steps, copy, one_head=False):
     return {
-        name: array[:, copy, 0] if one_head and array.ndim == 3 else array[:, copy]
-        for name, array in steps.items()
+        name: array[:, copy, 0] if one_head and array.ndim == 3 else array[:, copy] for name, array in steps.items()
     }
 
 
@@ -26,13 +25,9 @@ def test_heads_equal_the_forward_sum(seed, length, gammas, order, lam):
     assert out.advantages.dtype == out.targets.dtype == np.float64
     for copy in range(2):
         one = column(steps, copy)
-        np.testing.assert_allclose(
-            out.advantages[:, copy], oracles.taylor_advantages(*gammas, lam, **one), atol=1e-12
-        )
+        np.testing.assert_allclose(out.advantages[:, copy], oracles.taylor_advantages(*gammas, lam, **one), atol=1e-12)
         del one["values"]
-        np.testing.assert_allclose(
-            out.targets[:, copy], oracles.head_targets(gammas[0], lam, **one), atol=1e-12
-        )
+        np.testing.assert_allclose(out.targets[:, copy], oracles.head_targets(gammas[0], lam, **one), atol=1e-12)
 
 
 @given(seeds, lengths, discounts, lams, st.integers(1, 6), st.sampled_from([0, 0.01, 1]))
@@ -53,29 +48,19 @@ def test_the_window_equals_the_forward_sum(seed, length, gammas, lam, window, et
 def test_order_zero_is_textbook_gae(estimator, seed, length, gammas, lam):
     steps = oracles.random_steps(seed, length, 1, 1)
     expected = oracles.gae(gammas[0], lam, **column(steps, 0, one_head=True))
-    np.testing.assert_allclose(
-        estimator(Expansion(*gammas, 0), lam, **steps).advantages[:, 0], expected, atol=1e-12
-    )
+    np.testing.assert_allclose(estimator(Expansion(*gammas, 0), lam, **steps).advantages[:, 0], expected, atol=1e-12)
 
 
 def test_worked_case():
     zeros = np.zeros((2, 2))
     out = advantages(
-        Expansion(0.5, 0.75, 1),
-        1,
-        rewards=[1, 2],
-        terminated=[0, 1],
-        truncated=[0, 0],
-        values=zeros,
-        next_values=zeros,
+        Expansion(0.5, 0.75, 1), 1, rewards=[1, 2], terminated=[0, 1], truncated=[0, 0], values=zeros, next_values=zeros
     )
     assert out.advantages.tolist() == [2.5, 2]
     assert out.targets.tolist() == [[2, 1], [2, 0]]
 
 
-@pytest.mark.parametrize(
-    ("terminated", "truncated", "target"), [(False, True, 10), (True, False, 1), (True, True, 1)]
-)
+@pytest.mark.parametrize(("terminated", "truncated", "target"), [(False, True, 10), (True, False, 1), (True, True, 1)])
 def test_only_a_truncation_bootstraps(terminated, truncated, target):
     out = advantages(
         Expansion(0.9, 0.9, 0),
@@ -113,12 +98,7 @@ def test_each_weighting_is_its_row_of_the_table():
     def curve(order):
         return np.vectorize(lambda step: oracles.weight(0.5, 0.75, order, int(step)))(t)
 
-    expected = {
-        "uniform": [t**0],
-        "gamma": [0.5**t],
-        "gamma-prime": [0.75**t],
-        "full": [curve(2), curve(1), curve(0)],
-    }
+    expected = {"uniform": [t**0], "gamma": [0.5**t], "gamma-prime": [0.75**t], "full": [curve(2), curve(1), curve(0)]}
     for name, curves in expected.items():
         np.testing.assert_allclose(Weighting(name, expansion)(t), np.stack(curves, -1))
     np.testing.assert_allclose(Weighting("taylor", expansion, 3)(t)[..., 0], curve(3))

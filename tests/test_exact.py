@@ -20,9 +20,7 @@ LONG = 220
 def cases(draw):
     rng = np.random.default_rng(draw(st.integers(0, 10**6)))
     states, actions = draw(st.integers(1, 5)), draw(st.integers(2, 3))
-    gammas = draw(
-        st.sampled_from([(0, 0), (0, 0.6), (0, 1), (0.2, 0.8), (0.7, 0.7), (0.9, 0.99), (0.5, 1), (0.99, 1)])
-    )
+    gammas = draw(st.sampled_from([(0, 0), (0, 0.6), (0, 1), (0.2, 0.8), (0.7, 0.7), (0.9, 0.99), (0.5, 1), (0.99, 1)]))
     endless = gammas[1] <= 0.8 and draw(st.booleans())
     survival = 1 if endless else rng.uniform(0.3, 0.8, (states, actions, 1))
     transitions = survival * rng.dirichlet(np.full(states, 0.5), (states, actions))
@@ -78,9 +76,7 @@ def test_terms_residuals_and_the_bound(case):
             np.linalg.inv(np.eye(len(matrix)) - g * matrix) for g in (expansion.gamma, expansion.gamma_prime)
         )
         step = expansion.gap * short @ matrix
-        expected = np.array(
-            [np.linalg.matrix_power(step, k) @ short @ rewards for k in range(expansion.order + 1)]
-        )
+        expected = np.array([np.linalg.matrix_power(step, k) @ short @ rewards for k in range(expansion.order + 1)])
         assert_close(terms(mdp, policy, expansion).reshape(expected.shape), expected)
         error = residual(mdp, policy, expansion).ravel()
         assert_close(expected.sum(0) + error, long @ rewards)
@@ -92,13 +88,10 @@ def test_the_other_forms_give_the_same_value(case):
     mdp, logits, expansion = case
     policy = exact.softmax(logits)
     expected = exact.taylor_value(mdp, policy, expansion)
-    assert_close(
-        exact.heads(mdp, policy, expansion) @ expansion.rho ** np.arange(expansion.order + 1), expected
-    )
+    assert_close(exact.heads(mdp, policy, expansion) @ expansion.rho ** np.arange(expansion.order + 1), expected)
     assert_close(exact.value_as_reward(mdp, policy, expansion), expected)
     assert_close(
-        exact.value_as_reward(mdp, policy, expansion, limit=True),
-        exact.value(mdp, policy, expansion.gamma_prime),
+        exact.value_as_reward(mdp, policy, expansion, limit=True), exact.value(mdp, policy, expansion.gamma_prime)
     )
     dual = exact.dual_weights(mdp, policy, expansion) @ exact.value(mdp, policy, expansion.gamma)
     assert_close(dual, mdp.start @ expected, scale=expected)
@@ -122,9 +115,7 @@ def test_the_smallest_order_is_the_first_within_tolerance(case):
 
 def finite_differences(function, logits):
     nudges = 1e-5 * np.eye(logits.size).reshape(-1, *logits.shape)
-    slopes = [
-        (function(exact.softmax(logits + n)) - function(exact.softmax(logits - n))) / 2e-5 for n in nudges
-    ]
+    slopes = [(function(exact.softmax(logits + n)) - function(exact.softmax(logits - n))) / 2e-5 for n in nudges]
     return np.reshape(slopes, logits.shape)
 
 
@@ -175,12 +166,9 @@ def test_updates_of_weight_one_and_their_remainders(case, horizon):
             np.einsum("s,sa,sa,sab->sb", visits, policy, q, scores),
         )
     whole = exact.gradient(mdp, logits, expansion, "far-sighted")
+    assert_close(exact.gradient(mdp, logits, expansion, "partial") + exact.remainder(mdp, logits, expansion), whole)
     assert_close(
-        exact.gradient(mdp, logits, expansion, "partial") + exact.remainder(mdp, logits, expansion), whole
-    )
-    assert_close(
-        exact.gradient(mdp, logits, expansion, "common", horizon)
-        + exact.remainder(mdp, logits, expansion, horizon),
+        exact.gradient(mdp, logits, expansion, "common", horizon) + exact.remainder(mdp, logits, expansion, horizon),
         whole,
     )
 
@@ -220,10 +208,7 @@ def test_one_trap_is_enough_to_refuse_a_discount_of_one():
         (lambda: exact.MDP.from_table(gym.make("FrozenLake-v1")), "env.unwrapped.P"),
         (lambda: exact.random_mdp(states=10**6), "out of range"),
         (lambda: exact.value(exact.delayed_chain(1), [[0.5, 0.4], [1, 0]], 0.9), r"policy\[0\] sums to 0.9"),
-        (
-            lambda: exact.gradient(exact.delayed_chain(1), np.zeros((2, 2)), Expansion(), "common"),
-            "needs a horizon",
-        ),
+        (lambda: exact.gradient(exact.delayed_chain(1), np.zeros((2, 2)), Expansion(), "common"), "needs a horizon"),
     ],
 )
 def test_bad_input_is_named(call, message):

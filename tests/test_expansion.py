@@ -18,14 +18,10 @@ def test_weights_equal_the_literal_sum(percent, share, order):
     gamma = percent / 100
     gamma_prime = min(1.0, gamma + share * (1 - gamma))
     expected = [oracles.weight(gamma, gamma_prime, order, t) for t in range(40)]
-    np.testing.assert_allclose(
-        Expansion(gamma, gamma_prime, order).weights(np.arange(40)), expected, rtol=1e-11
-    )
+    np.testing.assert_allclose(Expansion(gamma, gamma_prime, order).weights(np.arange(40)), expected, rtol=1e-11)
 
 
-@pytest.mark.parametrize(
-    ("gamma", "gamma_prime"), [(0.99, 1.0), (0.99, 0.999), (0.988, 0.99999), (0.9999, 1.0)]
-)
+@pytest.mark.parametrize(("gamma", "gamma_prime"), [(0.99, 1.0), (0.99, 0.999), (0.988, 0.99999), (0.9999, 1.0)])
 def test_weights_stay_accurate_where_the_sum_overflows(gamma, gamma_prime):
     t, order = 100_000, 1000
     with localcontext(prec=60):
@@ -35,8 +31,7 @@ def test_weights_stay_accurate_where_the_sum_overflows(gamma, gamma_prime):
 
 
 @pytest.mark.parametrize(
-    "arguments",
-    [(0.9, 0.99, 3), (0.9, 1, 4), (0.9, 0.9, 2), (0, 0.5, 3), (0, 0, 1), (0, 1, 5), (0.5, 1 - 1e-13, 7)],
+    "arguments", [(0.9, 0.99, 3), (0.9, 1, 4), (0.9, 0.9, 2), (0, 0.5, 3), (0, 0, 1), (0, 1, 5), (0.5, 1 - 1e-13, 7)]
 )
 def test_the_horizon_is_the_sum_of_the_weights(arguments):
     expansion = Expansion(*arguments)

@@ -14,9 +14,7 @@ def learnt_heads(factory, observations, steps, **options):
     rig = Rig(factory, **PROBE | options)
     for _ in range(rig.settings.updates):
         rig.update()
-    features = rig.state.policy(rig.architecture).features(
-        np.array(observations, float)[:, None], np.array(steps)
-    )
+    features = rig.state.policy(rig.architecture).features(np.array(observations, float)[:, None], np.array(steps))
     critic = rig.architecture.critic(3)
     return critic.outputs(critic.unpack(rig.state.critic.parameters), features) * rig.state.returns.scale
 
@@ -30,9 +28,7 @@ def test_heads_learn_the_values_of_a_short_episode():
 
 
 def test_heads_see_through_a_time_limit_by_default():
-    np.testing.assert_allclose(
-        learnt_heads(lambda: TimeLimit(Constant(), 3), [0], [0]), [[2, 2, 2]], atol=0.03
-    )
+    np.testing.assert_allclose(learnt_heads(lambda: TimeLimit(Constant(), 3), [0], [0]), [[2, 2, 2]], atol=0.03)
 
 
 def test_heads_count_down_to_a_time_limit_that_they_observe():
@@ -40,9 +36,7 @@ def test_heads_count_down_to_a_time_limit_that_they_observe():
     np.testing.assert_allclose(heads, THREE_STEPS, atol=0.03)
 
 
-@pytest.mark.parametrize(
-    ("order", "weighting", "choice"), [(0, "uniform", 0), (4, "uniform", 1), (4, "full", 1)]
-)
+@pytest.mark.parametrize(("order", "weighting", "choice"), [(0, "uniform", 0), (4, "uniform", 1), (4, "full", 1)])
 def test_a_higher_order_waits_for_a_delayed_reward(order, weighting, choice):
     # Waiting is worth 2·w_K(10): 0.21 at order 0 and 1.93 at order 4, against 1 now.
     options = {"gamma": 0.8, "gamma_prime": 1, "epochs": 10, "rollout": 64, "learning_rate": 1e-3}
@@ -56,18 +50,12 @@ def box(low, high, shape=(1,), dtype=np.float32):
 PLAIN_CUES = box(-1, 1), [np.array([-1], "f"), np.array([1], "f")]
 PLAIN_ANSWERS = box(-1, 1), [[-0.5], [0.5]]
 CUES = {
-    "image": (
-        box(0, 255, (3, 2, 2), np.uint8),
-        [np.full((3, 2, 2), level, np.uint8) for level in (200, 255)],
-    ),
+    "image": (box(0, 255, (3, 2, 2), np.uint8), [np.full((3, 2, 2), level, np.uint8) for level in (200, 255)]),
     "scalar": (box(0, 1, ()), [np.array(0, "f"), np.array(1, "f")]),
     "tiny": (box(-1, 1), [np.array([0], "f"), np.array([1e-12], "f")]),
     "offset": (box(0, 2e9, dtype=np.float64), [np.array([1e9]), np.array([1e9 + 1e-3])]),
     "discrete": (spaces.Discrete(2, start=-5), [-5, -4]),
-    "multi-discrete": (
-        spaces.MultiDiscrete([[2, 3]], start=[[1, 1]]),
-        [np.array([[1, 1]]), np.array([[1, 3]])],
-    ),
+    "multi-discrete": (spaces.MultiDiscrete([[2, 3]], start=[[1, 1]]), [np.array([[1, 1]]), np.array([[1, 3]])]),
     "multi-binary": (spaces.MultiBinary(2), [np.array([1, 0], np.int8), np.array([1, 1], np.int8)]),
     "nested": (
         spaces.Dict(a=box(-1, 1), b=spaces.Tuple([spaces.Discrete(2), spaces.MultiBinary(1)])),

@@ -8,9 +8,7 @@ from taylorpg.envs.task import open_task
 
 NAMES = ["Swimmer-v5", "HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Ant-v5"]
 
-pytestmark = pytest.mark.skipif(
-    not locomotion.releases_are_known(), reason="these releases go through Gymnasium"
-)
+pytestmark = pytest.mark.skipif(not locomotion.releases_are_known(), reason="these releases go through Gymnasium")
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -34,9 +32,7 @@ def test_direct_stepping_equals_gymnasium_to_the_bit(name):
         outcome = batch.step(actions)
         for copy, env in enumerate(envs):
             expected = env.step(actions[copy])[:4]
-            assert all(
-                np.array_equal(ours[copy], theirs) for ours, theirs in zip(outcome, expected, strict=True)
-            )
+            assert all(np.array_equal(ours[copy], theirs) for ours, theirs in zip(outcome, expected, strict=True))
             if expected[2] or expected[3]:
                 ends.add("terminated" if expected[2] else "truncated")
                 reset(copy)

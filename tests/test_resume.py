@@ -43,11 +43,7 @@ def test_two_updates_and_two_more_equal_four(options):
     whole = train(out="whole", **options).summary
     train(out="run", callback=stop_at(2), **options)
     summary = resume().summary
-    assert (summary.resumed_from, summary.restarted_episodes, summary.final_return) == (
-        128,
-        0,
-        whole.final_return,
-    )
+    assert (summary.resumed_from, summary.restarted_episodes, summary.final_return) == (128, 0, whole.final_return)
     assert outcome("run") == outcome("whole")
 
 
@@ -59,13 +55,7 @@ def test_a_signalled_run_resumes_to_the_same_result(number, after, code):
     train(out="whole", updates=40)
     run = RunFolder("run")
     process = start(
-        "train",
-        "tasks:Walk-v0",
-        *SMALL_FLAGS,
-        "--workers=2",
-        "--steps=2560",
-        "--out=run",
-        "--env-kwargs=pause=0.0005",
+        "train", "tasks:Walk-v0", *SMALL_FLAGS, "--workers=2", "--steps=2560", "--out=run", "--env-kwargs=pause=0.0005"
     )
     wait_for(lambda: run.settings_file.exists() and len(list(run.metrics.rows())) >= after)
     process.send_signal(number)
@@ -84,11 +74,7 @@ def test_a_signalled_run_resumes_to_the_same_result(number, after, code):
 def test_checkpoints_come_every_tenth_and_by_the_clock(monkeypatch):
     def saved_at(run):
         seen = set()
-        train(
-            out=run,
-            updates=25,
-            callback=lambda _: seen.update(int(path.stem) // 64 for path in checkpoints(run)),
-        )
+        train(out=run, updates=25, callback=lambda _: seen.update(int(path.stem) // 64 for path in checkpoints(run)))
         return sorted(seen)
 
     assert saved_at("tenths") == list(range(2, 25, 2))

@@ -52,9 +52,7 @@ def estimate(expansion, lam, length):
 @expansions
 @pytest.mark.parametrize("lam", [0, 0.5, 0.95, 1])
 def test_advantages_from_exact_heads_are_unbiased(expansion, lam):
-    expected = (
-        exact.taylor_q_value(MDP, POLICY, expansion) - exact.taylor_value(MDP, POLICY, expansion)[:, None]
-    )
+    expected = exact.taylor_q_value(MDP, POLICY, expansion) - exact.taylor_value(MDP, POLICY, expansion)[:, None]
     samples = estimate(expansion, lam, length=6).advantages[0]
     for action in range(2):
         assert_unbiased(samples[SAMPLE.actions[0] == action], expected[0, action])

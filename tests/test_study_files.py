@@ -30,9 +30,10 @@ def test_grids_and_the_tasks_own_settings_multiply_out():
         ]
         seeds = 2
         steps = 1e4
+        baseline = "ho\u0308her lam=1"
         [grid]
         lam = [0.9, 1]
-        [methods.plain.grid]
+        [methods.Plain.grid]
         gamma = [0.9, 0.99]
         [methods."höher"]
         order = 3
@@ -43,7 +44,7 @@ def test_grids_and_the_tasks_own_settings_multiply_out():
         tuple(run[key] for key in ("task", "method", "seed", "steps", "order", "gamma", "gamma_prime", "lam"))
         for run in runs
     ]
-    assert shown[0] == ("CartPole-v1", "plain lam=0.9 gamma=0.9", 0, 10_000, 0, 0.9, 0.998, 0.9)
+    assert shown[0] == ("CartPole-v1", "Plain lam=0.9 gamma=0.9", 0, 10_000, 0, 0.9, 0.998, 0.9)
     assert shown[-1] == ("short", "höher lam=1", 1, 7, 3, 0.99, 0.995, 1)
 
 

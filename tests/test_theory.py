@@ -28,11 +28,7 @@ def test_theory_draws_each_figure_from_numbers_that_match_closed_forms_and_the_d
     error = numbers("here", "error", "relative_error", estimate="exact")
     np.testing.assert_allclose(error[1:] / error[:-1], 0.75, atol=0.01)
 
-    for name, column in (
-        ("error", "relative_error"),
-        ("noise", "mean_best_order"),
-        ("gradients", "total_error"),
-    ):
+    for name, column in (("error", "relative_error"), ("noise", "mean_best_order"), ("gradients", "total_error")):
         np.testing.assert_allclose(
             numbers("here", name, column), numbers(ROOT / "docs/theory", name, column), rtol=0.05
         )

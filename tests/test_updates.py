@@ -78,9 +78,7 @@ def test_65_samples_with_minibatch_64():
 
 def test_trpo_takes_the_natural_gradient_to_the_edge_of_its_region():
     curvature, gradient = np.array([[2.0, 0.5], [0.5, 1.0]]), np.array([1.0, -2.0])
-    step, accepted = trust_region_step(
-        lambda x: x @ gradient, lambda x: x @ curvature @ x / 2, jnp.zeros(2), 0.01
-    )
+    step, accepted = trust_region_step(lambda x: x @ gradient, lambda x: x @ curvature @ x / 2, jnp.zeros(2), 0.01)
     damped = curvature + DAMPING * np.eye(2)
     direction = np.linalg.solve(damped, gradient)
     assert accepted

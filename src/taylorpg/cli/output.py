@@ -4,8 +4,9 @@ import contextlib
 import functools
 import io
 import json
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import click
@@ -19,6 +20,19 @@ class Result(NamedTuple):
     exit_code: int = 0
 
 
+@contextlib.contextmanager
+def _output_to_standard_error() -> Iterator[None]:
+    """For Python's prints, and for those of a simulator's compiled code."""
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(original, 1)
+        os.close(original)
+
+
 def reported(command: Callable[..., Result]) -> Callable[..., None]:
     """Add `--json` to a command, print its result, and turn its failures into one line."""
 
@@ -29,7 +43,7 @@ def reported(command: Callable[..., Result]) -> Callable[..., None]:
             # Not every console's encoding has a γ.
             sys.stdout.reconfigure(errors="replace")
         try:
-            with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
+            with _output_to_standard_error() if as_json else contextlib.nullcontext():
                 result = command(**arguments)
         except TaylorPGError as error:
             raise click.ClickException(str(error)) from error

@@ -61,6 +61,7 @@ class Training:
                 self._save_after(error)
                 raise
             self._save()
+            self._interrupts.check()
         speed = self._steps / self._state.seconds
         return self._agent(
             Summary(self._steps, self._run.final_return(self._steps), speed, resumed_from, self._restarted)

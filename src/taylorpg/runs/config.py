@@ -22,7 +22,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         raise SettingError(
             f'{path} is not valid TOML: {error}. Write lines such as gamma = 0.99 or env = "Hopper-v5", '
-            "with straight quotes, and Windows paths in 'single quotes'."
+            "with straight quotes and plain spaces, and Windows paths in 'single quotes'."
         ) from error
 
 

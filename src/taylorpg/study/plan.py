@@ -6,6 +6,7 @@ import itertools
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -92,9 +93,11 @@ def read_plan(path: Path) -> Plan:
 
 
 def checked_baseline(name: Any, methods: list[str]) -> str:
-    if name not in methods:
-        raise SettingError(f"The baseline {name!r} is none of the methods. {suggest(str(name), methods)}")
-    return name
+    # An accented letter can be typed as one character or as two.
+    for method in methods:
+        if unicodedata.normalize("NFC", method) == unicodedata.normalize("NFC", str(name)):
+            return method
+    raise SettingError(f"The baseline {name!r} is none of the methods. {suggest(str(name), methods)}")
 
 
 @contextlib.contextmanager
@@ -173,7 +176,7 @@ def _methods(value: Any, shared_grid: dict[str, list[Any]]) -> dict[str, _Method
     for name, entry in _named("method", entries, MAX_METHODS).items():
         with _within(f"method {name!r}"):
             own = _table({"preset": entry} if isinstance(entry, str) else entry, ("preset", "grid"))
-            preset = str(own.pop("preset", name if name in PRESETS else "taylor"))
+            preset = str(own.pop("preset", name.lower() if name.lower() in PRESETS else "taylor"))
             if preset not in PRESETS:
                 raise SettingError(f"Unknown preset {preset!r}. {suggest(preset, PRESETS)}")
             own_grid = _grid(own.pop("grid", {}))

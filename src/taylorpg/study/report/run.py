@@ -13,12 +13,12 @@ from taylorpg.runs.folder import RunFolder
 from taylorpg.runs.settings import Settings
 from taylorpg.study.figures import panels, steps_axis
 from taylorpg.study.report.page import embed, write_page
-from taylorpg.study.results import bridged, curve_steps, learning_curve
+from taylorpg.study.results import CURVE_POINTS, bridged, curve_steps, learning_curve
 
 _MOST_POINTS = 1000
 _MOST_HEADS = 8
 _DIAGNOSTICS = {
-    "explained_variance": "Explained variance of each critic head",
+    "explained_variance": "Explained variance, as a running median",
     "kl": "KL divergence of each update",
     "clip_fraction": "Share of samples outside the clipping range",
     "step_rejected": "Rejected TRPO steps",
@@ -69,16 +69,17 @@ def _learning(run: RunFolder, settings: Settings, count: int) -> Figure:
 def _diagnostic(metrics: list[dict[str, float]], name: str, title: str) -> Figure:
     figure, (axes,) = panels(size=(4.8, 2.6))
     columns = [column for column in metrics[0] if column.startswith(name)]
-    for column in columns[:: 1 + (len(columns) - 1) // _MOST_HEADS]:
-        axes.plot(
-            [row["steps"] for row in metrics],
-            [row[column] for row in metrics],
-            lw=1,
-            label=f"head {column.split('_')[-1]}",
-        )
+    table = np.array([[row[column] for column in ("steps", *columns)] for row in metrics])
     if name == "explained_variance":
-        axes.set_ylim(-0.1, 1.05)
-        axes.legend(ncols=4, loc="lower right")
+        # It swings widely from one rollout to the next, with how much the targets happen to vary.
+        slices = np.array_split(np.ma.masked_invalid(table), min(len(table), CURVE_POINTS))
+        table = np.array([np.ma.median(rows, axis=0).filled(np.nan) for rows in slices])
+        for head in range(0, len(columns), 1 + (len(columns) - 1) // _MOST_HEADS):
+            axes.plot(table[:, 0], table[:, 1 + head], label=f"head {head}")
+        axes.set_ylim(-1, 1.05)
+        figure.legend(loc="outside right center")
+    else:
+        axes.plot(*table.T, lw=1)
     axes.set_title(title)
     steps_axis(axes, metrics[-1]["steps"])
     return figure

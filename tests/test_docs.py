@@ -1,0 +1,37 @@
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from driving import ROOT, python
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+def test_the_page_on_your_own_task_runs():
+    task, *programs = blocks("docs/your-task.md", "python")
+    Path("heater.py").write_text(task)
+    for line in blocks("docs/your-task.md", "sh")[0].splitlines():
+        subprocess.run([Path(sys.executable).with_name("taylorpg"), *shlex.split(line)[1:]], check=True)
+    python("-c", "\n".join(programs))
+
+
+def test_the_theory_pages_code_runs():
+    (program,) = blocks("docs/theory.md", "python")
+    exec(program, {})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
