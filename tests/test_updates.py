@@ -57,6 +57,15 @@ def test_the_first_ratio_is_one_for_actions_beyond_the_bounds():
     np.testing.assert_allclose(in_the_update, when_sampled, atol=1e-4)
 
 
+def test_the_update_scales_observations_as_the_collecting_policy_did(monkeypatch):
+    rig, rollout, samples = trained_samples()
+    seen, improve = [], PPO.improve
+    monkeypatch.setattr(PPO, "improve", lambda *arguments: seen.append(arguments[2]) or improve(*arguments))
+    after = rig.learner().update(rig.state, rollout).state
+    np.testing.assert_array_equal(seen[0].features, samples.features)
+    assert (after.observations.mean != rig.state.observations.mean).all()
+
+
 def test_a_clipped_or_weightless_sample_gives_no_gradient():
     rig, _, samples = trained_samples()
     ppo, parameters = PPO(rig.architecture, 0.0, 0.2, 0.5), jnp.asarray(rig.state.actor.parameters)
