@@ -43,9 +43,11 @@ def cli_json(*arguments):
     return json.loads(result.stdout)
 
 
-def python(*arguments):
+def python(*arguments, timeout=600):
     """Run a new interpreter, and give what it printed."""
-    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, env=ENVIRONMENT, timeout=600)
+    done = subprocess.run(
+        [sys.executable, *arguments], capture_output=True, text=True, env=ENVIRONMENT, timeout=timeout
+    )
     assert done.returncode == 0, done.stderr
     return done
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from driving import ENVIRONMENT, cli, cli_json, is_gone, start, train, wait_for
+from driving import ENVIRONMENT, ROOT, cli, cli_json, is_gone, start, train, wait_for
 
 STUDY = """
 tasks = [{env = "tasks:Walk-v0", env_kwargs = {pause = 0.001}}]
@@ -76,6 +76,17 @@ def test_only_new_cells_run_and_a_changed_setting_starts_afresh(left_alone):
     assert [f"runs/{path.name}" for path in Path("out/runs").iterdir()] == [table("out")[3]["run"]]
     Path("s.toml").write_text(STUDY + "lam = 0.5")
     assert {run["status"] for run in cli_json("study", "s.toml", "--out=out", "--dry-run")["runs"]} == {"unfinished"}
+
+
+def test_the_stored_study_of_format_1_still_opens_whole():
+    shutil.copytree(ROOT / "tests/stored/study-format-1", "out")
+    before = table("out")
+    assert "it scores higher" in Path(cli_json("report", "out")["report"]).read_text(encoding="utf-8")
+    assert {run["status"] for run in cli_json("study", "out/study.toml", "--out=out", "--dry-run")["runs"]} == {
+        "finished"
+    }
+    cli_json("study", "out/study.toml", "--out=out")
+    assert table("out") == before
 
 
 def test_failed_runs_are_shown_and_stop_nothing():

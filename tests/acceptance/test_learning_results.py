@@ -4,7 +4,7 @@ from pathlib import Path
 from statistics import median
 
 import pytest
-from driving import ROOT, cli_json
+from driving import ROOT, cli_json, python
 
 from taylorpg.study.folder import StudyFolder
 
@@ -42,3 +42,11 @@ def test_the_example_study_goes_from_file_to_report():
     result = cli_json("study", ROOT / "studies/example.toml")
     assert (result["runs"], result["failed"]) == (18, 0)
     assert "taylor against plain" in Path(result["report"]).read_text(encoding="utf-8")
+
+
+def test_taylor_ppo_beats_ppo_on_swimmer():
+    scores = {
+        name: list(map(float, rest))
+        for name, *rest in map(str.split, python(ROOT / "benchmarks/sb3_swimmer.py", timeout=7200).stdout.splitlines())
+    }
+    assert median(scores["TaylorPPO"]) > median(scores["PPO"])
