@@ -12,15 +12,17 @@ if TYPE_CHECKING:
     from taylorpg.learn.api import resume, train
     from taylorpg.learn.evaluation import evaluate
     from taylorpg.learn.loop import Progress
+    from taylorpg.study.horizon import horizon
 
 # These load Gymnasium, so they wait until they are asked for.
 _LAZY = {
-    "Agent": "agent",
-    "Progress": "loop",
-    "evaluate": "evaluation",
-    "load": "agent",
-    "resume": "api",
-    "train": "api",
+    "Agent": "learn.agent",
+    "Progress": "learn.loop",
+    "evaluate": "learn.evaluation",
+    "horizon": "study.horizon",
+    "load": "learn.agent",
+    "resume": "learn.api",
+    "train": "learn.api",
 }
 
 __all__ = [
@@ -33,6 +35,7 @@ __all__ = [
     "TaylorPGError",
     "advantages",
     "evaluate",
+    "horizon",
     "load",
     "resume",
     "train",
@@ -42,7 +45,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module 'taylorpg' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"taylorpg.learn.{_LAZY[name]}"), name)
+    return getattr(importlib.import_module(f"taylorpg.{_LAZY[name]}"), name)
 
 
 def __dir__() -> list[str]:

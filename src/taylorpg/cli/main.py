@@ -6,7 +6,15 @@ from taylorpg.cli import agents, research
 
 
 @click.group(
-    commands=[agents.train, agents.resume, agents.evaluate, research.study, research.report, research.theory],
+    commands=[
+        agents.train,
+        agents.resume,
+        agents.evaluate,
+        research.study,
+        research.report,
+        research.horizon,
+        research.theory,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="taylorpg")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from taylorpg.cli.flags import PATH
+from taylorpg.cli.flags import PATH, whole_number
 from taylorpg.cli.output import Result, reported
 from taylorpg.errors import SettingError
 
@@ -64,6 +64,21 @@ def report(path: Path, baseline: str | None) -> Result:
 
     page = write_report(path, baseline)
     return Result(f"Report: {page}", {"report": str(page)})
+
+
+@click.command()
+@click.argument("run", type=PATH)
+@click.option("--steps", type=whole_number, default="400000", show_default=True, metavar="N", help="Steps to play.")
+@click.option("--seed", default=0, show_default=True, help="Picks the episodes.")
+@reported
+def horizon(run: Path, steps: float, seed: int) -> Result:
+    """Measure whether the discount of RUN is too short."""
+    import taylorpg
+
+    click.echo(f"Playing {steps:,.0f} steps with the agent in {run}.")
+    verdict, rows, plot = taylorpg.horizon(run, steps=int(steps), seed=seed)
+    data = {"verdict": verdict.name, "order": verdict.order, "advice": verdict.text, "rows": rows, "plot": str(plot)}
+    return Result(f"{verdict.text}\nPlot: {plot}", data)
 
 
 @click.command()

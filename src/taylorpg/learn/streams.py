@@ -15,6 +15,7 @@ class Stream(IntEnum):
     ACTIONS = 2
     MINIBATCHES = 3
     EVALUATION = 4
+    HORIZON = 5
 
     def generator(self, seed: int, *address: int) -> np.random.Generator:
         return np.random.default_rng(self._sequence(seed, address))

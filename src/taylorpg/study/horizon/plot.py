@@ -1,0 +1,34 @@
+"""The picture of a horizon measurement."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from taylorpg.estimators.intervals import t_margin
+from taylorpg.study.figures import panels
+from taylorpg.study.horizon.agreement import Agreement
+from taylorpg.study.horizon.measure import Measurement
+
+
+def draw(measurement: Measurement, agreement: Agreement) -> Figure:
+    figure, (values, gradients) = panels(2, size=(5.0, 3.8))
+    places = np.arange(len(measurement.curves))
+    for shift, label, samples in (
+        (-0.08, "critic's estimate", measurement.estimated),
+        (0.08, "realised", measurement.realised),
+    ):
+        values.errorbar(places + shift, samples.mean(axis=0), t_margin(samples), fmt="o", label=label)
+    values.set(title="Return from the start of an episode")
+    values.legend()
+    gradients.bar(places, agreement.noise, color="#e2e2e2", label="share that is noise")
+    gradients.errorbar(places, agreement.value, agreement.margin, fmt="o-", label="agreement")
+    gradients.set(
+        title="Gradient, against the far-sighted one",
+        ylim=(min(-0.1, max(-1, (agreement.value - agreement.margin).min() - 0.05)), 1.25),
+    )
+    gradients.legend(ncols=2, loc="upper center")
+    names = ["0 (γ)", *map(str, measurement.orders[1:]), "γ'"]
+    labels = [f"{name}\n{curve.horizon:.0f}" for name, curve in zip(names, measurement.curves, strict=True)]
+    for axes in (values, gradients):
+        axes.set_xticks(places, labels)
+        axes.set_xlabel(f"order and its horizon; this run has order {measurement.own_order}")
+    return figure

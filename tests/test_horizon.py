@@ -1,0 +1,91 @@
+from pathlib import Path
+
+import gymnasium as gym
+import jax
+import numpy as np
+import pytest
+from driving import cli, cli_json, train
+from gymnasium import spaces
+from tasks import Constant, Match
+
+import taylorpg
+from taylorpg import exact
+from taylorpg.runs.folder import RunFolder
+from taylorpg.study.horizon.agreement import compare, judge
+from taylorpg.study.horizon.measure import measure
+
+MDP = exact.MDP(
+    exact.random_mdp(4, 2, seed=0, concentration=0.5, termination=0.15).transitions, [[2, -1], [0, 3], [-2, 1], [1, 0]]
+)
+
+
+class Tabular(gym.Env):
+    observation_space, action_space = spaces.Discrete(4), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = 0
+        return 0, {}
+
+    def step(self, action):
+        reward = MDP.rewards[self.state, action]
+        self.state = int(MDP.transitions[self.state, action].cumsum().searchsorted(self.np_random.random()))
+        return self.state % 4, reward, self.state == 4, False, {}
+
+
+def test_returns_gradients_and_agreement_match_the_exact_ones():
+    policy = train(Tabular, out="run", order=0, gamma=0.3, gamma_prime=0.95).policy
+    found = measure(RunFolder("run"), Tabular, steps=96_000, seed=0)
+    features = policy.features(np.eye(4), np.zeros(4))
+    logits, pull_back = jax.vjp(
+        lambda p: policy.architecture.actor.outputs(policy.architecture.actor.unpack(p), features), policy.parameters
+    )
+    updates = [exact.gradient(MDP, logits, curve, "taylor-advantages", horizon=200) for curve in found.curves]
+    gradients = np.array([pull_back(update.astype("f"))[0] for update in updates])
+    values = [exact.taylor_value(MDP, exact.softmax(logits), curve)[0] for curve in found.curves]
+
+    assert (np.abs(found.realised.mean(0) - values) < 4 * found.realised.std(0) / 32**0.5).all()
+    lengths = np.linalg.norm(gradients, axis=1)
+    assert (np.linalg.norm(found.gradients.mean(0) - gradients, axis=1) < 0.1 * lengths).all()
+    np.testing.assert_allclose(
+        compare(found.gradients).value, gradients @ gradients[-1] / lengths / lengths[-1], atol=0.03
+    )
+
+
+def test_a_good_critics_estimates_match_the_returns_up_to_a_time_limit():
+    def factory():
+        return gym.wrappers.TimeLimit(Constant(), 6)
+
+    train(factory, out="run", order=0, gamma=0.5, gamma_prime=0.9, updates=40, epochs=10, learning_rate=3e-3)
+    found = measure(RunFolder("run"), factory, steps=3200, seed=0)
+    expected = [curve.weights(np.arange(6)).sum() for curve in found.curves]
+    np.testing.assert_allclose(found.realised.mean(0), expected)
+    np.testing.assert_allclose(found.estimated.mean(0), expected, rtol=0.02)
+
+
+def test_a_delayed_reward_is_found_to_need_a_higher_order():
+    train("tasks:Delayed-v0", out="run", order=0, gamma=0.8, gamma_prime=1)
+    result = cli_json("horizon", "run", "--steps=16000")
+    # Waiting wins from order 2, where it is worth 2·w_2(10) = 1.36.
+    assert (result["verdict"], result["order"]) == ("too-short", 2)
+    assert all(Path(f"run/horizon.{kind}").exists() for kind in ("png", "svg", "csv"))
+
+
+def test_a_task_with_no_delay_is_found_to_need_none():
+    def factory():
+        return Match(spaces.Discrete(2), [0, 1], spaces.Discrete(2), [0, 1])
+
+    train(factory, out="run", order=0)
+    assert "taylorpg.horizon('run', env=factory)" in cli("horizon", "run").stderr
+    assert taylorpg.horizon("run", env=factory, steps=3200).verdict.name == "long-enough"
+
+
+@pytest.mark.parametrize("signal", [0, 1])
+def test_noise_is_seldom_taken_for_a_short_discount(signal):
+    rng, verdicts = np.random.default_rng(0), []
+    for _ in range(200):
+        # One true gradient for all curves, under noise that grows with the order.
+        gradients = signal * rng.normal(size=20) + 3 * rng.normal(size=(32, 4, 20)).cumsum(axis=1)
+        verdicts.append(judge(compare(gradients), [0, 1, 2], 0).name)
+    assert verdicts.count("too-short") <= 12
+    assert signal or verdicts.count("cannot-tell") >= 188
