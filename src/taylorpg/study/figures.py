@@ -57,7 +57,7 @@ def line_style(index: int) -> dict[str, Any]:
 def band(axes: Axes, x: Any, middle: Any, margin: Any, fit: bool = True, **style: Any) -> Any:
     """A line with its interval shaded. Unless `fit`, the axes do not grow to hold the interval."""
     (line,) = axes.plot(x, middle, **style)
-    middle = np.asarray(middle)
+    x, middle = np.asarray(x), np.asarray(middle)
     shade = FillBetweenPolyCollection(
         "x", x, middle - margin, middle + margin, color=line.get_color(), alpha=0.14, lw=0
     )
