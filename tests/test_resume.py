@@ -144,6 +144,7 @@ def test_edited_settings_are_not_mixed_into_a_run():
         ("observation", r"observation is inf on step \d+"),
         ("raise", "ZeroDivisionError: the pump is dry"),
         ("shape", "shape"),
+        ("exit", "Remove its call to exit"),
     ],
 )
 def test_a_failing_task_is_named_and_the_checkpoint_stays_good(fault, cause):

@@ -1,5 +1,8 @@
 """The `taylorpg` command."""
 
+import io
+import sys
+
 import click
 
 from taylorpg.cli import agents, research
@@ -20,3 +23,6 @@ from taylorpg.cli import agents, research
 @click.version_option(package_name="taylorpg")
 def main() -> None:
     """Reinforcement learning with Taylor-expanded discounts."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Not every console's encoding has a γ.
+        sys.stdout.reconfigure(errors="replace")

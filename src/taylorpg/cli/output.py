@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import io
 import json
 import os
 import sys
@@ -39,9 +38,6 @@ def reported(command: Callable[..., Result]) -> Callable[..., None]:
     @click.option("--json", "as_json", is_flag=True, help="Print one JSON object; progress goes to standard error.")
     @functools.wraps(command)
     def run(as_json: bool, **arguments: Any) -> None:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            # Not every console's encoding has a γ.
-            sys.stdout.reconfigure(errors="replace")
         try:
             with _output_to_standard_error() if as_json else contextlib.nullcontext():
                 result = command(**arguments)

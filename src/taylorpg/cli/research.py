@@ -71,12 +71,12 @@ def report(path: Path, baseline: str | None) -> Result:
 @click.option("--steps", type=whole_number, default="400000", show_default=True, metavar="N", help="Steps to play.")
 @click.option("--seed", default=0, show_default=True, help="Picks the episodes.")
 @reported
-def horizon(run: Path, steps: float, seed: int) -> Result:
+def horizon(run: Path, steps: int, seed: int) -> Result:
     """Measure whether the discount of RUN is too short."""
     import taylorpg
 
     click.echo(f"Playing {steps:,.0f} steps with the agent in {run}.")
-    verdict, rows, plot = taylorpg.horizon(run, steps=int(steps), seed=seed)
+    verdict, rows, plot = taylorpg.horizon(run, steps=steps, seed=seed)
     data = {"verdict": verdict.name, "order": verdict.order, "advice": verdict.text, "rows": rows, "plot": str(plot)}
     return Result(f"{verdict.text}\nPlot: {plot}", data)
 

@@ -80,6 +80,11 @@ def task_failures() -> Iterator[None]:
         raise TaskError(f"The task broke Gymnasium's interface: {error}") from error
     except Exception as error:
         raise TaskError(f"The task raised {describe_exception(error)}.") from error
+    except SystemExit as error:
+        # A subclass is our own SIGTERM. A task's exit(0) must not pass for a finished run.
+        if type(error) is not SystemExit:
+            raise
+        raise TaskError(f"The task raised {describe_exception(error)}. Remove its call to exit.") from error
 
 
 def describe_exception(error: BaseException) -> str:

@@ -60,7 +60,7 @@ def evaluate(
     if seed < 0 or (max_steps is not None and max_steps < 1):
         raise SettingError("seed must be 0 or more, and max_steps 1 or more.")
     agent = load(run)
-    task = task_of(RunFolder(run), agent, env, "evaluate")
+    task = _task_for(RunFolder(run), agent, env)
     cutoff = max_steps or task.interface.time_limit or STEPS_WITHOUT_LIMIT
 
     def play(environment: gym.Env, episode: int, watch: Callable[[], None] = lambda: None) -> tuple[float, int, bool]:
@@ -88,13 +88,13 @@ def evaluate(
     )
 
 
-def task_of(run: RunFolder, agent: Agent, env: str | Factory | None, call: str) -> Task:
+def _task_for(run: RunFolder, agent: Agent, env: str | Factory | None) -> Task:
     """The task to run a stored agent on: its own, or `env` if that has the same spaces."""
     if env is not None and not run.settings_file.exists():
         task = open_task(env)
     else:
         settings = run.read_settings()
-        task = open_task(task_source(run, settings, env, call), settings.env_kwargs)
+        task = open_task(task_source(run, settings, env, "evaluate"), settings.env_kwargs)
     trained, given = agent.policy.architecture.interface, task.interface
     if (trained.observations, trained.actions) != (given.observations, given.actions):
         raise TaskError(f"The spaces of {task.name} are not those that the agent was trained on. Use its task.")

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from taylorpg.envs.task import Task
 from taylorpg.errors import RunError
 from taylorpg.learn.agent import Agent, Summary
@@ -88,7 +90,7 @@ class Training:
                     self._save()
                 progress = Progress(self._steps, settings.total_steps, row, self._agent())
                 answers = [callback(progress) for callback in callbacks]
-                if any(answer is not None and not answer for answer in answers):
+                if any(answer is False or answer is np.False_ for answer in answers):
                     return
 
     def _restore(self, collector: Collector) -> None:

@@ -13,7 +13,7 @@ class Agreement(NamedTuple):
     """Arrays over the curves, of which the last is the far-sighted one."""
 
     value: np.ndarray
-    """The cosine with the far-sighted gradient. Noise shrinks it towards 0, and cannot raise it."""
+    """The cosine with the far-sighted gradient. On average, noise shrinks it towards 0."""
     noise: np.ndarray
     """The share of the measured gradient's squared length that is noise."""
     raw_cosine: np.ndarray
@@ -50,7 +50,7 @@ def compare(gradients: np.ndarray) -> Agreement:
     whole = cosines(total, all_products, count)
     left_out = [cosines(total - gradients[i], all_products - own_products[i], count - 1)[-1] for i in range(count)]
     return Agreement(
-        whole[-1], np.clip(1 - whole.diagonal(), 0, 1), cosines(total, 0.0, np.inf)[-1], np.array(left_out)
+        whole[-1].clip(-1, 1), np.clip(1 - whole.diagonal(), 0, 1), cosines(total, 0.0, np.inf)[-1], np.array(left_out)
     )
 
 

@@ -76,7 +76,7 @@ def measure(run: RunFolder, env: str | Factory | None, steps: int, seed: int) ->
     ]
 
     limit = task.interface.time_limit
-    length = max(steps // COPIES, limit or 0)
+    length = max(int(steps) // COPIES, limit or 0)
     sampling = complete_for(task, replace(settings, envs=COPIES, rollout=length, minibatch=1, tensorboard=False))
     with contextlib.closing(Pool(task, Stream.HORIZON.task_seed(seed), COPIES, worker_count(sampling))) as pool:
         pool.restore(Episodes.first(COPIES))

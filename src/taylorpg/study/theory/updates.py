@@ -46,8 +46,7 @@ def bias_and_variance(rng: np.random.Generator) -> tuple[Figure, list[Row]]:
             axes.plot([row["order"] for row in own], [row[measure] for row in own], label=update, **style)
             axes.set(xlabel="order K", title=measure.replace("_", " "), xticks=range(0, 17, 4))
         rows += own
-    for axes in all_axes[1:]:
-        log_scale(axes, "y")
+    log_scale(all_axes[1], "y")
     figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=7)
     return figure, rows
 
