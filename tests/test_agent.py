@@ -42,6 +42,19 @@ def test_an_agent_saves_alone_and_overwrites_nothing():
         agent.save("agent")
 
 
+@pytest.mark.parametrize(("module", "working_folder", "run"), [("run.planted", ".", "run"), ("planted", "run", ".")])
+def test_code_in_a_runs_folder_is_never_run(module, working_folder, run, monkeypatch):
+    train(out="run")
+    Path("run/planted.py").write_text("open('ran', 'w').close()")
+    file = Path("run/settings.toml")
+    file.write_text(file.read_text().replace("tasks:", f"{module}:"))
+    monkeypatch.chdir(working_folder)
+    taylorpg.load(run)
+    for command in ("eval", "resume", "horizon"):
+        assert "is code inside" in cli(command, run).stderr
+    assert not Path("ran").exists()
+
+
 def test_a_later_format_asks_for_an_upgrade():
     train(out="run")
     file = Path("run/agent.json")

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib.machinery
 import logging
 import sys
 import traceback
@@ -67,6 +68,17 @@ def open_task(source: str | Factory, kwargs: Mapping[str, Any] | None = None) ->
         if not by_id:
             name = env.spec.id if env.spec else type(env.unwrapped).__name__
         return Task(name, factory, Interface.of(env), env.spec if by_id else None)
+
+
+def names_module_within(task_id: str, folder: Path) -> bool:
+    """Whether making the task could import a file of `folder`, by way of the working folder."""
+    path = Path.cwd()
+    for name in filter(None, task_id.rpartition(":")[0].split(".")):
+        path = path / name
+        files = [Path(f"{path}{suffix}") for suffix in ("", *importlib.machinery.all_suffixes())]
+        if any(file.exists() and file.resolve().is_relative_to(folder.resolve()) for file in files):
+            return True
+    return False
 
 
 @contextlib.contextmanager

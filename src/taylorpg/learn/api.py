@@ -8,7 +8,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from taylorpg.envs.task import Factory, Task, open_task
+from taylorpg.envs.task import Factory, Task, names_module_within, open_task
 from taylorpg.errors import RunError, SettingError
 from taylorpg.learn.agent import Agent
 from taylorpg.learn.display import progress_bar
@@ -100,13 +100,19 @@ def gather_settings(
 
 def task_source(run: RunFolder, settings: Settings, env: str | Factory | None, call: str) -> str | Factory:
     """The task of a stored run, for the function named `call`."""
-    source = env or settings.env
-    if source is None:
+    if env is not None:
+        return env
+    if settings.env is None:
         raise RunError(
             f"{run.path} was made from a factory, which cannot be stored. "
             f"In Python, call taylorpg.{call}({str(run.path)!r}, env=factory)."
         )
-    return source
+    if names_module_within(settings.env, run.path):
+        raise RunError(
+            f"The task {settings.env} is code inside {run.path}, which is never run unasked. If you trust it, move "
+            f"it out of the run, or in Python call taylorpg.{call}({str(run.path)!r}, env={settings.env!r})."
+        )
+    return settings.env
 
 
 def complete_for(task: Task, settings: Settings) -> Settings:
