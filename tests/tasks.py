@@ -77,6 +77,8 @@ class Faulty(Walk):
                 raise ZeroDivisionError("the pump is dry")
             if self.fault == "exit":
                 raise SystemExit(0)
+            if self.fault == "vanish":
+                os._exit(0)
             if self.fault == "die":
                 os.kill(os.getpid(), signal.SIGKILL)
             observation = {"observation": np.array([0.0, np.inf]), "shape": np.zeros(3)}.get(self.fault, observation)

@@ -116,6 +116,17 @@ def test_failed_runs_are_shown_and_stop_nothing():
     assert {path.name for path in Path().iterdir()} == {"s.toml", "out"}
 
 
+def test_a_run_whose_simulator_exits_with_code_0_has_not_finished():
+    Path("s.toml").write_text("""
+        tasks = [{env = "tasks:Faulty-v0", env_kwargs = {fault = "vanish", at = 9}}]
+        methods = ["taylor"]
+        seeds = 1
+        envs = 1
+    """)
+    assert cli("study", "s.toml", "--out=out").exit_code == 1
+    assert "exited with code 0" in table("out")[0]["error"]
+
+
 @contextlib.contextmanager
 def dask(name, *arguments):
     """A real Dask process on loopback, with a working folder of its own."""

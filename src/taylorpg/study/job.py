@@ -11,7 +11,9 @@ from taylorpg.runs.files import writing
 from taylorpg.runs.folder import RunFolder
 from taylorpg.runs.settings import Settings
 
-_EXPLAINED, _MARK = 117, "\nThe run failed: "
+# Codes of our own, since a simulator that quits in mid-run may exit with 0.
+_FINISHED, _EXPLAINED = 116, 117
+_MARK = "\nThe run failed: "
 
 
 class Job:
@@ -31,9 +33,11 @@ class Job:
         """Why the run failed, or nothing if it finished."""
         with self._process:
             code = self._process.wait()
+        if code == _FINISHED:
+            return ""
         if code == _EXPLAINED:
             return self._log.read_text("utf-8", "replace").rpartition(_MARK)[2].partition("\n")[0]
-        return f"The run's process {cause_of_death(code)} See {self._log.name} in its folder." if code else ""
+        return f"The run's process {cause_of_death(code)} See {self._log.name} in its folder."
 
 
 def _exit_with_parent(pipe: int) -> None:
@@ -48,6 +52,7 @@ def main(run: str, cores: str) -> None:
     except TaylorPGError as error:
         print(_MARK + " ".join(str(error).split()), flush=True)
         sys.exit(_EXPLAINED)
+    sys.exit(_FINISHED)
 
 
 if __name__ == "__main__":
