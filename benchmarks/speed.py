@@ -54,6 +54,8 @@ def ours(task, cores=2, **settings):
         "envs": ENVS,
         "rollout": ROLLOUT,
         "minibatch": MINIBATCH,
+        "lam": 0.95,
+        "learning_rate": 3e-4,
         "epochs": EPOCHS,
     } | settings
     with tempfile.TemporaryDirectory() as out:

@@ -21,7 +21,7 @@ def test_importing_and_help_load_nothing_heavy():
 
 def test_a_run_opens_with_its_discounts_and_leaves_only_its_folder():
     first, second = (cli("train", "HalfCheetah-v5", *SMALL_FLAGS, "--steps=64").output for _ in range(2))
-    assert "γ = 0.99, γ' = 0.999, K = 1, effective horizon 190 steps" in first.splitlines()[0]
+    assert "γ = 0.99, γ' = 1, K = 1, effective horizon 200 steps" in first.splitlines()[0]
     assert "steps/s" in first
     assert "No episode ended" in first
     assert second.endswith("HalfCheetah-v5-seed0-2\n")

@@ -87,7 +87,7 @@ def test_more_steps_extend_a_run_on_the_new_schedule():
     train(out="run")
     assert resume().summary.resumed_from == 256
     assert resume(steps=512).summary.steps == RunFolder("run").read_settings().steps == 512
-    rates = [row["learning_rate"] / 3e-4 for row in RunFolder("run").metrics.rows()]
+    rates = [row["learning_rate"] / 6e-4 for row in RunFolder("run").metrics.rows()]
     assert rates == pytest.approx([1, 3 / 4, 2 / 4, 1 / 4, 4 / 8, 3 / 8, 2 / 8, 1 / 8])
     with pytest.raises(SettingError, match="already has 512 steps"):
         resume(steps=100)
@@ -132,8 +132,8 @@ def test_two_writers_cannot_share_a_run():
 def test_edited_settings_are_not_mixed_into_a_run():
     train(out="run", callback=stop_at(2))
     file = Path("run/settings.toml")
-    file.write_text(file.read_text().replace("lam = 0.95", "lam = 0.5"))
-    with pytest.raises(RunError, match=r"lam = 0\.95"):
+    file.write_text(file.read_text().replace("gamma = 0.99", "gamma = 0.5"))
+    with pytest.raises(RunError, match=r"gamma = 0\.99"):
         resume()
 
 

@@ -1,6 +1,7 @@
 import contextlib
 import csv
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -82,6 +83,9 @@ def test_the_stored_study_of_format_1_still_opens_whole():
     shutil.copytree(ROOT / "tests/stored/study-format-1", "out")
     before = table("out")
     assert "it scores higher" in Path(cli_json("report", "out")["report"]).read_text(encoding="utf-8")
+    (upgrade,) = re.findall(r"```toml\n(.*?)```", (ROOT / "CHANGELOG.md").read_text(encoding="utf-8"), re.DOTALL)
+    file = Path("out/study.toml")
+    file.write_bytes(upgrade.encode() + file.read_bytes())
     assert {run["status"] for run in cli_json("study", "out/study.toml", "--out=out", "--dry-run")["runs"]} == {
         "finished"
     }

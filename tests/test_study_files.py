@@ -18,7 +18,7 @@ def test_a_dry_run_lists_every_preset_and_writes_nothing():
     runs = {run["method"]: run for run in planned(f"{TOP}methods = {list(PRESETS)}")}
     assert list(runs) == list(PRESETS)
     assert (runs["plain"]["order"], runs["taylor"]["order"], runs["matched"]["order"]) == (0, 1, 0)
-    assert 1 / (1 - runs["matched"]["gamma"]) == pytest.approx(Expansion(0.99, 0.998, 1).horizon)
+    assert 1 / (1 - runs["matched"]["gamma"]) == pytest.approx(Expansion(0.99, 1, 1).horizon)
     assert [path.name for path in Path().iterdir()] == ["s.toml"]
 
 
@@ -44,8 +44,8 @@ def test_grids_and_the_tasks_own_settings_multiply_out():
         tuple(run[key] for key in ("task", "method", "seed", "steps", "order", "gamma", "gamma_prime", "lam"))
         for run in runs
     ]
-    assert shown[0] == ("CartPole-v1", "Plain lam=0.9 gamma=0.9", 0, 10_000, 0, 0.9, 0.998, 0.9)
-    assert shown[-1] == ("short", "höher lam=1", 1, 7, 3, 0.99, 0.995, 1)
+    assert shown[0] == ("CartPole-v1", "Plain lam=0.9 gamma=0.9", 0, 10_000, 0, 0.9, 1, 0.9)
+    assert shown[-1] == ("short", "höher lam=1", 1, 7, 3, 0.99, 1, 1)
 
 
 @pytest.mark.parametrize("file", sorted((ROOT / "studies").glob("*.toml")), ids=lambda path: path.name)
@@ -85,3 +85,9 @@ def test_a_folder_that_is_no_study_is_not_overwritten():
     Path("results.csv").write_text("mine")
     assert "Choose another --out" in cli("study", "s.toml", "--out=.").stderr
     assert Path("results.csv").read_text() == "mine"
+
+
+def test_the_papers_presets_keep_its_lambda_unless_the_file_gives_one():
+    methods = 'methods = ["plain", "paper-ppo"]\n'
+    assert [run["lam"] for run in planned(TOP + methods)] == ["auto", 0.95]
+    assert [run["lam"] for run in planned(TOP + methods + "lam = 0.5")] == [0.5, 0.5]

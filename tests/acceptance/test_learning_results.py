@@ -34,8 +34,9 @@ def test_the_defaults_learn(task, algo, steps, target):
 
 
 def test_swimmer_gains_from_the_expansion():
-    scores = medians(ROOT / "studies/swimmer.toml")
-    assert scores["Taylor, order 1"] >= max(100, 1.5 * scores["plain γ = 0.99"])
+    Path("s.toml").write_text("tasks = ['Swimmer-v5']\nmethods = ['taylor', 'plain', 'matched']\nseeds = 3")
+    scores = medians("s.toml")
+    assert scores["taylor"] >= max(250, 1.5 * scores["plain"], 1.5 * scores["matched"])
 
 
 def test_the_example_study_goes_from_file_to_report():

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from taylorpg.runs.settings import Settings
+from taylorpg.runs.settings import AUTO, Settings
 
 PATH = click.Path(path_type=Path)
 
@@ -19,6 +19,10 @@ def whole_number(text: str) -> int | float:
         return int(text)
     except ValueError:
         return float(text)
+
+
+def _number_or_auto(text: str) -> float | str:
+    return text if text == AUTO else float(text)
 
 
 def _widths(text: str) -> list[int]:
@@ -53,6 +57,8 @@ def setting_flags(command: Callable[..., None]) -> Callable[..., None]:
             continue
         kind, text, name = setting.metadata["kind"], setting.metadata["help"], setting.name.replace("_", "-")
         parser = {"metavar": "|".join(setting.metadata["limits"])} if kind is str else _PARSERS[kind]
+        if setting.default == AUTO:
+            parser = {"type": _number_or_auto, "metavar": f"X|{AUTO}"}
         if kind is dict:
             text += " Repeat the flag for each."
         elif kind is not bool and setting.default is not None:

@@ -22,6 +22,10 @@ class Gaussian(NamedTuple):
         scores = (actions - self.mean) * library_of(self.mean).xp.exp(-self.log_std)
         return -0.5 * (scores**2).sum(-1) - (self.log_std + _HALF_LOG_TAU).sum()
 
+    def residuals(self, actions: np.ndarray) -> np.ndarray:
+        """The gradient of `log_prob` in the mean, in units of the spread."""
+        return (actions - self.mean) * np.exp(-self.log_std)
+
     def entropy(self) -> Array:
         return (self.log_std + 0.5 + _HALF_LOG_TAU).sum()
 
@@ -52,8 +56,11 @@ class Categorical(NamedTuple):
         return (self.logits + noise).argmax(-1).astype(np.float32)
 
     def log_prob(self, actions: Array) -> Array:
-        chosen = actions[..., None] == np.arange(self.logits.shape[-1])
-        return (chosen * self._log_probs()).sum((-2, -1))
+        return (self._chosen(actions) * self._log_probs()).sum((-2, -1))
+
+    def residuals(self, actions: np.ndarray) -> np.ndarray:
+        """The gradient of `log_prob` in the logits, flattened."""
+        return (self._chosen(actions) - np.exp(self._log_probs())).reshape(*actions.shape[:-1], -1)
 
     def entropy(self) -> Array:
         return -self._expectation(self._log_probs())
@@ -61,6 +68,9 @@ class Categorical(NamedTuple):
     def kl(self, other: "Categorical") -> Array:
         """KL(self ‖ other)."""
         return self._expectation(self._log_probs() - other._log_probs())
+
+    def _chosen(self, actions: Array) -> Array:
+        return actions[..., None] == np.arange(self.logits.shape[-1])
 
     def _expectation(self, values: Array) -> Array:
         return (library_of(self.logits).xp.exp(self._log_probs()) * values).sum((-2, -1))

@@ -41,7 +41,7 @@ def memory_needs(architecture: Architecture, settings: Settings) -> dict[str, fl
     outputs = architecture.interface.actions.size * max(architecture.choices, default=1)
     window = settings.window if settings.advantage == "window" else 0
     activations = sum(settings.hidden) * (4 if settings.algo == "trpo" else 2)
-    per_step = architecture.inputs * per_input + 4 * (activations + 8 * (outputs + heads) + 2 * window) + 100
+    per_step = architecture.inputs * per_input + 4 * (activations + 12 * (outputs + heads) + 2 * window) + 100
     return {
         "envs or rollout": settings.batch * per_step + settings.envs * _COPY_BYTES,
         "epochs": settings.batch * settings.epochs * 16,

@@ -1,7 +1,7 @@
 """All that training needs to carry on, as one value, and that value as a checkpoint."""
 
 import json
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from taylorpg.learn.episodes import Episodes
 from taylorpg.learn.moments import Moments
 from taylorpg.learn.policy import Architecture, Policy
 from taylorpg.learn.streams import Stream
+from taylorpg.learn.trace import TraceEvidence
 from taylorpg.runs.folder import RunFolder
 from taylorpg.runs.settings import Settings
 
@@ -42,6 +43,7 @@ class TrainState:
     returns: Moments
     weights: Moments
     episodes: Episodes
+    trace: TraceEvidence = field(default_factory=TraceEvidence.empty)
 
     @classmethod
     def initial(cls, architecture: Architecture, settings: Settings) -> "TrainState":
@@ -76,14 +78,18 @@ _GROUPS: dict[str, Any] = {
 }
 
 
+def _groups(settings: Settings) -> dict[str, Any]:
+    return _GROUPS if settings.long_lam is None else _GROUPS | {"trace": TraceEvidence}
+
+
 def _members(group: Any) -> tuple[str, ...]:
-    return group._fields if group is Trainable else tuple(field.name for field in fields(group))
+    return group._fields if group is Trainable else tuple(member.name for member in fields(group))
 
 
 def save_state(run: RunFolder, state: TrainState, architecture: Architecture, settings: Settings) -> None:
     tensors = {
         f"{name}.{member}": np.asarray(getattr(getattr(state, name), member))
-        for name, group in _GROUPS.items()
+        for name, group in _groups(settings).items()
         for member in _members(group)
     }
     info = {name: getattr(state, name) for name in _COUNTERS} | _identity(architecture, settings)
@@ -106,7 +112,10 @@ def load_state(run: RunFolder, architecture: Architecture, settings: Settings) -
     if identity["interface"] != info["interface"]:
         raise RunError("This task's spaces or time limit are not those that the run was trained on. Use its task.")
     members: dict[str, Any] = tensors | {"episodes.actions": tuple(tensors["episodes.actions"])}
-    groups = {name: group(*(members[f"{name}.{m}"] for m in _members(group))) for name, group in _GROUPS.items()}
+    groups = {
+        name: group(*(members[f"{name}.{member}"] for member in _members(group)))
+        for name, group in _groups(settings).items()
+    }
     return TrainState(**{name: info[name] for name in _COUNTERS}, **groups)
 
 

@@ -14,6 +14,9 @@ from taylorpg.estimators import WEIGHTINGS, Heads, Weighting, Window
 from taylorpg.expansion import Expansion, default_gamma_prime
 
 MAX_LAYERS = 8
+MINIBATCH = 128
+AUTO = "auto"
+SHORT_LAM, LONG_LAM = 0.8, 0.99
 
 
 def _setting(default: Any, kind: type, text: str, *limits: Any, only: tuple[str, str] | None = None) -> Any:
@@ -37,10 +40,10 @@ class Settings:
 
     gamma: float = _setting(0.99, float, "γ, the discount that the critic learns at.", 0, 1)
     gamma_prime: float | None = _setting(
-        None, float, "γ', the discount to reach for. Default: 1 − 1/T for a time limit T, else 0.999.", 0, 1
+        None, float, "γ', the discount to reach for. Default: 1, or with a weighting 1 − 1/T for a time limit T.", 0, 1
     )
     order: int = _setting(1, int, "K, the order of the expansion; 0 is ordinary PPO or TRPO.", 0, 1000)
-    lam: float = _setting(0.95, float, "λ, as in GAE.", 0, 1)
+    lam: float | str = _setting(AUTO, float, "λ, as in GAE, or auto to let the run's data choose.", 0, 1)
     advantage: str = _setting("heads", str, "A critic head per order, or the paper's window.", "heads", "window")
     window: int = _setting(10, int, "H, the steps in the window.", 1, 1000, only=_WINDOW)
     eta: float = _setting(0.01, float, "η, the share of the window's term.", 0, 1, only=_WINDOW)
@@ -49,10 +52,10 @@ class Settings:
     time_limit: str = _setting("bootstrap", str, "What a time limit means.", "bootstrap", "observe", "terminal")
 
     envs: int = _setting(8, int, "Copies of the task.", 1, 4096)
-    rollout: int = _setting(256, int, "Steps per copy per update.", 1, 10**6)
-    minibatch: int = _setting(64, int, "Samples per gradient step.", 1, 10**8)
+    rollout: int = _setting(512, int, "Steps per copy per update.", 1, 10**6)
+    minibatch: int = _setting(None, int, f"Samples per gradient step. Default: {MINIBATCH}, or all if fewer.", 1, 10**8)
     epochs: int = _setting(10, int, "Passes over each rollout.", 1, 1000)
-    learning_rate: float = _setting(3e-4, float, "Adam's first step size; it falls linearly to 0.", 1e-12, 1)
+    learning_rate: float = _setting(6e-4, float, "Adam's first step size; it falls linearly to 0.", 1e-12, 1)
     max_grad_norm: float = _setting(0.5, float, "Each network's gradient is clipped to this.", 1e-12, 1e12)
     entropy_bonus: float = _setting(0.0, float, "The weight of the policy's entropy.", 0, 100)
     clip: float = _setting(0.2, float, "PPO's clipping range.", 1e-12, 100, only=_PPO)
@@ -76,6 +79,8 @@ class Settings:
             raise SettingError(f"advantage 'window' has orders 0 and 1. For order {self.order} use 'heads'.")
         if self.advantage == "window" and self.weighting == "full":
             raise SettingError("weighting 'full' needs a critic head per order. Use advantage 'heads'.")
+        if self.minibatch is None:
+            object.__setattr__(self, "minibatch", min(MINIBATCH, self.batch))
         if self.minibatch > self.batch:
             raise SettingError(
                 f"minibatch ({self.minibatch}) is more than envs × rollout ({self.batch}). "
@@ -104,9 +109,13 @@ class Settings:
                 "time_limit 'observe' needs a task with a time limit. "
                 "Give it the keyword max_episode_steps, or wrap it in gymnasium.wrappers.TimeLimit."
             )
+        return replace(self, gamma_prime=self._gamma_prime(limit))
+
+    def _gamma_prime(self, limit: int | None) -> float:
         if self.gamma_prime is not None:
-            return self
-        return replace(self, gamma_prime=default_gamma_prime(self.gamma, limit))
+            return self.gamma_prime
+        # A weighting needs γ' below 1, or γ'ᵗ weighs every step alike.
+        return 1.0 if self.weighting == "uniform" else default_gamma_prime(self.gamma, limit)
 
     @property
     def batch(self) -> int:
@@ -124,13 +133,18 @@ class Settings:
 
     @property
     def expansion(self) -> Expansion:
-        gamma_prime = default_gamma_prime(self.gamma, None) if self.gamma_prime is None else self.gamma_prime
-        return Expansion(self.gamma, gamma_prime, self.order)
+        return Expansion(self.gamma, self._gamma_prime(None), self.order)
+
+    @property
+    def long_lam(self) -> float | None:
+        """The λ that lam "auto" mixes with the estimator's own."""
+        return LONG_LAM if self.lam == AUTO else None
 
     def estimator(self) -> Heads | Window:
+        lam = SHORT_LAM if self.lam == AUTO else float(self.lam)
         if self.advantage == "window":
-            return Window(self.expansion, self.lam, self.window, self.eta)
-        return Heads(self.expansion, self.lam)
+            return Window(self.expansion, lam, self.window, self.eta)
+        return Heads(self.expansion, lam)
 
     def step_weighting(self) -> Weighting:
         return Weighting(self.weighting, self.expansion, self.weight_order)
@@ -138,6 +152,10 @@ class Settings:
 
 def _checked(setting: Field, value: Any) -> Any:
     name, kind, limits = setting.name, setting.metadata["kind"], setting.metadata["limits"]
+    if setting.default == AUTO and isinstance(value, str):
+        if value != AUTO:
+            raise SettingError(f'{name} must be "{AUTO}" or a number without quotes, not {value!r}.')
+        return value
     if kind in (int, float):
         return _number(name, value, kind, *limits)
     if kind is tuple:

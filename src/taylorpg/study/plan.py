@@ -19,7 +19,7 @@ from taylorpg.learn.api import architecture_for, complete_for
 from taylorpg.learn.limits import total_memory
 from taylorpg.runs.config import read_toml, setting_keys, with_overrides
 from taylorpg.runs.settings import Settings
-from taylorpg.study.presets import MATCHED, PRESETS, plain_at_the_same_horizon
+from taylorpg.study.presets import MATCHED, PRESETS, plain_at_the_same_horizon, preset_defaults
 
 MAX_RUNS, MAX_TASKS, MAX_METHODS, MAX_NAME = 10_000, 100, 200, 200
 _OWN_KEYS = ("tasks", "methods", "seeds", "grid", "baseline")
@@ -62,7 +62,7 @@ class Plan:
 
 class _Method(NamedTuple):
     settings: dict[str, Any]
-    matched: bool
+    preset: str
 
 
 def read_plan(path: Path) -> Plan:
@@ -79,7 +79,8 @@ def read_plan(path: Path) -> Plan:
         opened: dict[str, Task] = {}
         for (task_name, own), (method_name, method) in itertools.product(tasks.items(), methods.items()):
             with _within(f"method {method_name!r} on {task_name!r}"):
-                settings = Settings.from_mapping(with_overrides(with_overrides(shared, own), method.settings))
+                given = with_overrides(with_overrides(shared, own), method.settings)
+                settings = Settings.from_mapping(preset_defaults(method.preset) | given)
                 identity = repr((settings.env, settings.env_kwargs))
                 if identity not in opened:
                     opened[identity] = open_task(str(settings.env), settings.env_kwargs)
@@ -87,7 +88,7 @@ def read_plan(path: Path) -> Plan:
                 memory = max(
                     memory, total_memory(architecture_for(opened[identity], settings), replace(settings, workers=1))
                 )
-                settings = plain_at_the_same_horizon(settings) if method.matched else settings
+                settings = plain_at_the_same_horizon(settings) if method.preset == MATCHED else settings
                 cells += [Cell(task_name, method_name, replace(settings, seed=seed)) for seed in seeds]
     return Plan(path.stem, baseline, cells, memory)
 
@@ -190,5 +191,5 @@ def _methods(value: Any, shared_grid: dict[str, list[Any]]) -> dict[str, _Method
         for options in itertools.product(*grid.values()):
             point = dict(zip(grid, options, strict=True))
             label = " ".join([name, *(f"{key}={option}" for key, option in point.items())])
-            pairs.append((label, _Method(with_overrides(fixed, point), preset == MATCHED)))
+            pairs.append((label, _Method(with_overrides(fixed, point), preset)))
     return _named("method", pairs, MAX_METHODS)

@@ -17,6 +17,14 @@ PRESETS: dict[str, dict[str, Any]] = {
     "paper-observe-time": {"gamma": 0.99, "order": 0, "time_limit": "observe"},
 }
 
+# The paper's λ and learning rate, and the usual sizes where it gives none.
+_PAPER_TRAINER = {"lam": 0.95, "learning_rate": 3e-4, "rollout": 256, "minibatch": 64}
+
+
+def preset_defaults(preset: str) -> dict[str, Any]:
+    """What a preset has in place of the library's defaults. Unlike its own settings, these yield to any other."""
+    return _PAPER_TRAINER if preset.startswith("paper-") else {}
+
 
 def plain_at_the_same_horizon(settings: Settings) -> Settings:
     expansion = settings.expansion

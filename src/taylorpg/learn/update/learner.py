@@ -13,6 +13,7 @@ from taylorpg.learn.policy import Architecture
 from taylorpg.learn.rollout import Rollout
 from taylorpg.learn.state import Trainable, TrainState
 from taylorpg.learn.streams import Stream
+from taylorpg.learn.trace import TraceEvidence, linear_gradients
 from taylorpg.learn.update.actor import Samples
 from taylorpg.learn.update.critic import Critic, Transitions
 from taylorpg.learn.update.ppo import PPO
@@ -33,7 +34,9 @@ class Learner:
         self._architecture, self._settings, self._second_thread = architecture, settings, second_thread
         self._weighting = settings.step_weighting()
         estimator = settings.estimator()
-        self._critic = Critic(architecture.critic(estimator.heads), estimator, settings.max_grad_norm)
+        self._critic = Critic(
+            architecture.critic(estimator.heads), estimator, settings.max_grad_norm, settings.long_lam
+        )
         self._actor = (
             PPO(architecture, settings.entropy_bonus, settings.clip, settings.max_grad_norm)
             if settings.algo == "ppo"
@@ -77,7 +80,8 @@ class Learner:
         settings = self._settings
         rate = np.float32(settings.learning_rate * (1 - state.updates / settings.updates))
         minibatches = draw_minibatches(settings, state.updates)
-        appraisal = jax.device_get(self._critic.appraise(state.critic.parameters, transitions))
+        share = np.float32(state.trace.share)
+        appraisal = jax.device_get(self._critic.appraise(state.critic.parameters, transitions, share))
         features = transitions.features.reshape(settings.batch, -1)
         samples = Samples(features, actions.reshape(settings.batch, -1), appraisal.advantages)
 
@@ -90,10 +94,20 @@ class Learner:
         metrics["value_loss"] = appraisal.value_loss
         _require_finite(metrics | {"actor": actor.parameters, "critic": critic.parameters}, state.updates)
         metrics |= {f"explained_variance_{head}": value for head, value in enumerate(appraisal.explained_variance)}
+        if appraisal.long_trace_gains is not None:
+            metrics["long_trace_share"] = share
+            trace = self._weigh_trace(state, transitions.features, actions, appraisal.long_trace_gains)
+            state = replace(state, trace=trace)
         metrics["learning_rate"] = rate
         return replace(state, actor=actor, critic=critic), {
             name: float(f"{float(value):.6g}") for name, value in metrics.items()
         }
+
+    def _weigh_trace(
+        self, state: TrainState, features: np.ndarray, actions: np.ndarray, gains: np.ndarray
+    ) -> TraceEvidence:
+        policy = self._architecture.distribution(state.policy(self._architecture).named, features)
+        return state.trace.including(linear_gradients(features, policy.residuals(actions), gains))
 
 
 def draw_minibatches(settings: Settings, update: int) -> np.ndarray:

@@ -22,6 +22,7 @@ _DIAGNOSTICS = {
     "kl": "KL divergence of each update",
     "clip_fraction": "Share of samples outside the clipping range",
     "step_rejected": "Rejected TRPO steps",
+    "long_trace_share": "Share of the long trace",
     "entropy": "Entropy of the policy",
     "value_loss": "Critic's squared error, in scaled rewards",
 }
