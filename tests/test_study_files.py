@@ -45,7 +45,7 @@ def test_grids_and_the_tasks_own_settings_multiply_out():
         for run in runs
     ]
     assert shown[0] == ("CartPole-v1", "Plain lam=0.9 gamma=0.9", 0, 10_000, 0, 0.9, 1, 0.9)
-    assert shown[-1] == ("short", "höher lam=1", 1, 7, 3, 0.99, 1, 1)
+    assert shown[-1] == ("short", "höher lam=1", 1, 7, 3, 0.99, 0.995, 1)
 
 
 @pytest.mark.parametrize("file", sorted((ROOT / "studies").glob("*.toml")), ids=lambda path: path.name)

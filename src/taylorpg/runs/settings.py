@@ -15,6 +15,7 @@ from taylorpg.expansion import Expansion, default_gamma_prime
 
 MAX_LAYERS = 8
 MINIBATCH = 128
+SHORT_TASK = 200
 AUTO = "auto"
 SHORT_LAM, LONG_LAM = 0.8, 0.99
 
@@ -40,7 +41,11 @@ class Settings:
 
     gamma: float = _setting(0.99, float, "γ, the discount that the critic learns at.", 0, 1)
     gamma_prime: float | None = _setting(
-        None, float, "γ', the discount to reach for. Default: 1, or with a weighting 1 − 1/T for a time limit T.", 0, 1
+        None,
+        float,
+        f"γ', the discount to reach for. Default: 1, or 1 − 1/T with a weighting or a time limit T ≤ {SHORT_TASK}.",
+        0,
+        1,
     )
     order: int = _setting(1, int, "K, the order of the expansion; 0 is ordinary PPO or TRPO.", 0, 1000)
     lam: float | str = _setting(AUTO, float, "λ, as in GAE, or auto to let the run's data choose.", 0, 1)
@@ -114,8 +119,9 @@ class Settings:
     def _gamma_prime(self, limit: int | None) -> float:
         if self.gamma_prime is not None:
             return self.gamma_prime
-        # A weighting needs γ' below 1, or γ'ᵗ weighs every step alike.
-        return 1.0 if self.weighting == "uniform" else default_gamma_prime(self.gamma, limit)
+        # Looking past the end of a short task adds only noise, and a weight of 1ᵗ would weigh nothing.
+        short = limit is not None and limit <= SHORT_TASK
+        return default_gamma_prime(self.gamma, limit) if short or self.weighting != "uniform" else 1.0
 
     @property
     def batch(self) -> int:
