@@ -27,7 +27,8 @@ def draw(measurement: Measurement, agreement: Agreement) -> Figure:
     )
     gradients.legend(ncols=2, loc="upper center")
     names = ["0 (γ)", *map(str, measurement.orders[1:]), "γ'"]
-    labels = [f"{name}\n{curve.horizon:.0f}" for name, curve in zip(names, measurement.curves, strict=True)]
+    horizons = [f"{curve.horizon:.0f}" if curve.gamma < 1 else "∞" for curve in measurement.curves]
+    labels = [f"{name}\n{horizon}" for name, horizon in zip(names, horizons, strict=True)]
     for axes in (values, gradients):
         axes.set_xticks(places, labels)
         axes.set_xlabel(f"order and its horizon; this run has order {measurement.own_order}")
