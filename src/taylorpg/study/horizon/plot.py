@@ -20,11 +20,10 @@ def draw(measurement: Measurement, agreement: Agreement) -> Figure:
     values.set(title="Return from the start of an episode")
     values.legend()
     gradients.bar(places, agreement.noise, color="#e2e2e2", label="share that is noise")
-    gradients.errorbar(places, agreement.value, agreement.margin, fmt="o-", label="agreement")
-    gradients.set(
-        title="Gradient, against the far-sighted one",
-        ylim=(min(-0.1, max(-1, (agreement.value - agreement.margin).min() - 0.05)), 1.25),
-    )
+    low, high = ((agreement.value + sign * agreement.margin).clip(-1, 1) for sign in (-1, 1))
+    spans = [agreement.value - low, high - agreement.value]
+    gradients.errorbar(places, agreement.value, spans, fmt="o-", label="agreement")
+    gradients.set(title="Gradient, against the far-sighted one", ylim=(min(-0.1, low.min() - 0.05), 1.25))
     gradients.legend(ncols=2, loc="upper center")
     names = ["0 (γ)", *map(str, measurement.orders[1:]), "γ'"]
     horizons = [f"{curve.horizon:.0f}" if curve.gamma < 1 else "∞" for curve in measurement.curves]
