@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 from scipy import stats
 
-from taylorpg.study import statistics
+from taylorpg.report import statistics
 
 SHAPES = {
     "normal": lambda rng, size: rng.normal(size=size),

@@ -1,35 +1,31 @@
 """How long a report on 1,000 runs takes. The runs' results are made up, since only their number matters."""
 
-import json
+import itertools
 import tempfile
 import time
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 
-from taylorpg.runs.files import write_whole
-from taylorpg.runs.settings import Settings
-from taylorpg.study.folder import StudyFolder
-from taylorpg.study.plan import Cell, Plan
-from taylorpg.study.report import write_report
-from taylorpg.study.results import CURVE_POINTS, FINISHED, Result
+from taylorpg.report import write_report
+from taylorpg.settings import Settings
+from taylorpg.storage.results import CURVE_POINTS, FINISHED, Result
+from taylorpg.storage.study import Entry, StudyFolder
+from taylorpg.study.identity import run_key
 
 
 def invent_study(path, tasks, methods, seeds, score):
     """A study folder in which run (task, method, seed) ended at `score(task, method, seed)`, or as that Result."""
-    cells = [
-        Cell(task, method, Settings(env=task, seed=seed, epochs=number))
-        for task in tasks
-        for number, method in enumerate(methods, 1)
-        for seed in range(seeds)
-    ]
-    StudyFolder(path).write_plan(Plan("invented", methods[0], cells, 1))
-    for cell in cells:
-        result = score(cell.task, cell.method, cell.settings.seed)
+    folder, entries = StudyFolder(path), []
+    for task, (number, method), seed in itertools.product(tasks, enumerate(methods, 1), range(seeds)):
+        settings = Settings.from_mapping({"env": task, "seed": seed, "epochs": number})
+        entries.append(Entry(task, method, run_key(settings), settings.to_mapping(), settings.run.total_steps))
+    folder.write_plan("invented", methods[0], entries)
+    for entry in entries:
+        result = score(entry.task, entry.method, entry.settings["seed"])
         if not isinstance(result, Result):
             result = Result(FINISHED, result, np.linspace(result - abs(result), result, CURVE_POINTS).tolist())
-        write_whole(path / "results" / f"{cell.key}.json", json.dumps(asdict(result)).encode())
+        folder.records.append(entry.key, result)
 
 
 if __name__ == "__main__":

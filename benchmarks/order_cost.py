@@ -7,14 +7,14 @@ from dataclasses import replace
 from statistics import median
 
 from peers import ENVS, MINIBATCH, ROLLOUT
-from threadpoolctl import threadpool_limits
-
-from taylorpg.envs.task import open_task
 from taylorpg.learn.api import architecture_for
 from taylorpg.learn.pool import Pool
 from taylorpg.learn.state import TrainState
 from taylorpg.learn.update.learner import Learner
-from taylorpg.runs.settings import Settings
+from threadpoolctl import threadpool_limits
+
+from taylorpg.envs.task import open_task
+from taylorpg.settings import Settings
 
 UPDATES, PLAIN = 152, "Order 0"
 

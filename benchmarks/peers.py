@@ -15,9 +15,10 @@ BARE_SECONDS = 5
 
 
 def make(task):
-    from taylorpg.envs.task import open_task
+    from taylorpg.envs.task import Task
 
-    return open_task(task).factory
+    with Task(task) as opened:
+        return opened.factory
 
 
 def time_ppo(library, task, threads, vector, updates):

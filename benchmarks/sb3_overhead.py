@@ -8,12 +8,12 @@ import torch
 from sb3_contrib import TRPO
 from stable_baselines3 import PPO
 
-from taylorpg.envs.task import open_task
+from taylorpg.envs.task import Task
 from taylorpg.sb3 import TaylorPPO, TaylorTRPO
 
 torch.set_num_threads(1)
 for pair in ((PPO, TaylorPPO), (TRPO, TaylorTRPO)):
-    models = [kind("MlpPolicy", open_task("HalfCheetah-v5").make(), seed=0, device="cpu") for kind in pair]
+    models = [kind("MlpPolicy", Task("HalfCheetah-v5").make(), seed=0, device="cpu") for kind in pair]
     updates = [partial(model.learn, 2048, reset_num_timesteps=False) for model in models]
     seconds = [[timeit.timeit(update, number=1) for update in updates] for _ in range(22)]
     share = median(parent / ours for parent, ours in seconds[1:])

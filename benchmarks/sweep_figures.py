@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from taylorpg.estimators.intervals import t_margin
-from taylorpg.study import statistics
-from taylorpg.study.figures import COLOURS, band, house_style, panels, steps_axis
-from taylorpg.study.folder import StudyFolder
-from taylorpg.study.report.comparison import Comparison
-from taylorpg.study.results import bridged, curve_steps
+from taylorpg.plotting import COLOURS, band, house_style, panels, steps_axis
+from taylorpg.report import statistics
+from taylorpg.report.comparison import Comparison
+from taylorpg.storage.results import bridged, curve_steps
+from taylorpg.storage.study import StudyFolder
 
 ROOT, DEFAULT = Path(__file__).parent.parent, "default"
 sweep = Comparison(StudyFolder(ROOT / "studies/sweep").read(), DEFAULT)

@@ -7,17 +7,19 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import psutil
 from click.testing import CliRunner
 
 import taylorpg
 from taylorpg.cli.main import main
-from taylorpg.envs.task import open_task
-from taylorpg.learn.api import architecture_for
-from taylorpg.learn.collect import LocalCollector
-from taylorpg.learn.state import TrainState
-from taylorpg.runs.folder import RunFolder
-from taylorpg.runs.settings import Settings
+from taylorpg.collect.pool import Pool
+from taylorpg.envs.task import Task
+from taylorpg.settings import Settings
+from taylorpg.storage.run import RunFolder
+from taylorpg.training.learner import Learner
+from taylorpg.training.setup import architecture_for
+from taylorpg.training.state import TrainState
 
 ROOT = Path(__file__).parent.parent
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT / "tests"), "PYTHONUNBUFFERED": "1"}
@@ -75,7 +77,8 @@ def outcome(run):
     """All that a run's result consists of, timings aside."""
     folder = RunFolder(run)
     metrics = [line.rsplit(",", 1)[0] for line in folder.metrics.path.read_text().splitlines()]
-    tensors = {name: array.tobytes() for name, array in folder.read_checkpoint()[0].items()}
+    tensors = {name: array.tobytes() for name, array in folder.read_checkpoint().tensors.items()}
+    del tensors["seconds"]
     return (metrics, folder.episodes.path.read_text(), tensors, (folder.path / "agent.safetensors").read_bytes())
 
 
@@ -83,22 +86,25 @@ class Rig:
     """The parts of the training loop, laid out for a test to drive by hand."""
 
     def __init__(self, factory, **options):
-        self.task = open_task(factory)
-        self.settings = Settings(**SMALL | options).for_time_limit(self.task.interface.time_limit)
+        self.task = Task(factory)
+        self.settings = Settings.from_mapping(SMALL | options).for_time_limit(self.task.interface.time_limit)
         self.architecture = architecture_for(self.task, self.settings)
-        self.state = TrainState.initial(self.architecture, self.settings)
-        self.collector = LocalCollector(self.task, self.settings.seed, range(self.settings.envs))
-        self.collector.restore(self.state.episodes)
+        self.learner = Learner(self.architecture, self.settings)
+        self.pool = Pool(self.task, self.settings.run)
+        state = TrainState.initial(self.architecture, self.settings)
+        self.state = state._replace(episodes=self.pool.start(state.episodes))
 
     def collect(self):
-        return self.collector.collect(self.state.policy(self.architecture), self.state.updates, self.settings.rollout)
-
-    def learner(self):
-        from taylorpg.learn.update.learner import Learner
-
-        return Learner(self.architecture, self.settings)
+        policy = self.state.policy(self.architecture)
+        rollout, episodes, self.ended = self.pool.collect(policy, self.state.updates, self.state.episodes)
+        self.state = self.state._replace(episodes=episodes)
+        return rollout
 
     def update(self):
         rollout = self.collect()
-        self.state, self.ended, self.metrics = self.learner().update(self.state, rollout)
+        self.state, self.metrics = self.learner.update(self.state, rollout)
         return rollout
+
+
+def parameters(agent):
+    return np.concatenate([array.ravel() for _, array in sorted(agent.policy.parameters.items())])

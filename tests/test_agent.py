@@ -58,7 +58,7 @@ def test_code_in_a_runs_folder_is_never_run(module, working_folder, run, monkeyp
 def test_a_later_format_asks_for_an_upgrade():
     train(out="run")
     file = Path("run/agent.json")
-    file.write_text(file.read_text().replace('"format": 1', '"format": 2'))
+    file.write_text(file.read_text().replace('"format": 2', '"format": 3'))
     with pytest.raises(RunError, match="Upgrade taylorpg"):
         taylorpg.load("run")
 
@@ -67,7 +67,7 @@ def test_predict_samples_on_request_and_refuses_bad_observations():
     agent = train()
     drawn = agent.predict(np.zeros((4000, 2)), deterministic=False, rng=np.random.default_rng(0))
     spread = stats.iqr(drawn, axis=0, scale="normal")
-    np.testing.assert_allclose(spread, np.exp(agent.policy.named["log_std"]), rtol=0.06)
+    np.testing.assert_allclose(spread, np.exp(agent.policy.parameters["log_std"]), rtol=0.06)
     for observation, message in (
         ([1, 2, 3], r"space has \(2,\)"),
         ([1, np.nan], "NaN"),

@@ -5,8 +5,9 @@ from driving import Rig, train
 from gymnasium import spaces
 from tasks import Counter, Walk
 
-from taylorpg.learn.moments import Moments
-from taylorpg.runs.folder import RunFolder
+from taylorpg.estimators.running import running_returns
+from taylorpg.networks.statistics import Normaliser, RunningStatistics
+from taylorpg.storage.run import RunFolder
 
 
 def test_no_step_joins_the_last_observation_to_the_reset():
@@ -14,7 +15,7 @@ def test_no_step_joins_the_last_observation_to_the_reset():
     rollout = rig.update()
     np.testing.assert_array_equal(rollout.next_observations, rollout.observations[:-1] + 1)
     assert rollout.observations[:4, 0, 0].tolist() == [0, 1, 0, 1]
-    assert (rig.state.observations.count, rig.state.observations.mean.item()) == (64, 0.5)
+    assert (rig.state.observations.samples, rig.state.observations.mean.item()) == (64, 0.5)
     assert rig.ended.lengths.sum() == 64
 
 
@@ -31,13 +32,13 @@ def test_an_episodes_step_and_weight_carry_across_rollouts():
     rollout = rig.update()
     assert rollout.steps[:6, 0].tolist() == [16, 17, 18, 19, 0, 1]
     assert rig.ended.returns.tolist() == [20] * 4
-    assert rig.state.weights.mean == pytest.approx(np.mean(0.9 ** (np.arange(32) % 20)))
+    assert rig.state.discount.weights.mean == pytest.approx(np.mean(0.9 ** (np.arange(32) % 20)))
 
 
 @pytest.mark.parametrize("truncate", [False, True])
 def test_the_running_return_is_cleared_at_every_end(truncate):
-    rig = Rig(lambda: Counter(truncate=truncate))
-    _, _, running = rig.state.episodes.after(rig.collect(), gamma=0.5)
+    rollout = Rig(lambda: Counter(truncate=truncate)).collect()
+    running = running_returns(rollout.rewards, rollout.steps, 0.5, np.full(4, 7.0))
     assert running[:6, 0].tolist() == [1, 1.5, 1.75, 1, 1.5, 1.75]
 
 
@@ -75,13 +76,13 @@ def test_no_two_seeds_or_copies_share_a_random_stream():
 )
 def test_each_time_limit_mode_reads_a_truncation_its_own_way(mode, at_the_limit, early):
     rollout = Rig(lambda: Counter(length=4, truncate=True)).collect()
-    assert rollout.ends(mode, limit=4)[0][:4, 0].tolist() == [False, False, False, at_the_limit]
-    assert rollout.ends(mode, limit=9)[0][3, 0] == early
+    assert rollout.true_ends(mode, limit=4)[:4, 0].tolist() == [False, False, False, at_the_limit]
+    assert rollout.true_ends(mode, limit=9)[3, 0] == early
 
 
 def test_moments_equal_those_of_all_the_data_in_any_units():
     data = np.random.default_rng(0).normal([0, 1e9, 0.1], [1e-9, 1, 0], (300, 3))
-    moments = Moments.empty(3).including(data[:7]).including(data[7:].reshape(1, -1, 3))
+    moments = RunningStatistics.empty(3).updated(data[:7]).updated(data[7:].reshape(1, -1, 3))
     np.testing.assert_allclose(moments.mean, data.mean(0))
     np.testing.assert_allclose(moments.variance[:2], data.var(0)[:2], rtol=1e-6)
-    np.testing.assert_allclose(moments.standardise(data).std(0), [1, 1, 0], atol=1e-5)
+    np.testing.assert_allclose(Normaliser(moments, "float64")(data).std(0), [1, 1, 0], atol=1e-5)

@@ -2,14 +2,13 @@ import json
 import shutil
 import subprocess
 import sys
-from dataclasses import fields
 from pathlib import Path
 
 import pytest
 from driving import ROOT, SMALL_FLAGS, cli, cli_json, outcome, python
 
-from taylorpg.runs.folder import RunFolder
-from taylorpg.runs.settings import Settings
+from taylorpg.settings import FIELDS
+from taylorpg.storage.run import RunFolder
 
 WALK = ["train", "tasks:Walk-v0", *SMALL_FLAGS, "--steps=128"]
 
@@ -114,8 +113,8 @@ def test_flags_override_a_file_saved_on_windows():
     Path("mine.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
     cli_json("train", "--config=mine.toml", *SMALL_FLAGS, "--steps=64", "--env-kwargs=pause=0")
     settings = RunFolder("run").read_settings()
-    assert (settings.gamma_prime, settings.seed, settings.steps) == (1, 5, 64)
-    assert settings.env_kwargs == {"seeded": False, "pause": 0}
+    assert (settings.discount.gamma_prime, settings.run.seed, settings.run.steps) == (1, 5, 64)
+    assert settings.task.env_kwargs == {"seeded": False, "pause": 0}
 
 
 @pytest.mark.parametrize(
@@ -135,4 +134,4 @@ def test_a_faulty_file_is_named_with_its_cause(content, message):
 
 def test_every_setting_is_documented():
     page = (ROOT / "docs/settings.md").read_text()
-    assert [setting.name for setting in fields(Settings) if f"`{setting.name}`" not in page] == []
+    assert [name for name in FIELDS if f"`{name}`" not in page] == []

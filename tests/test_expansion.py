@@ -8,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from taylorpg import Expansion
-from taylorpg.expansion import default_gamma_prime
-from taylorpg.runs.settings import Settings
+from taylorpg.settings import DiscountSettings
 
 fractions = st.integers(0, 100).map(lambda n: n / 100)
 
@@ -75,15 +74,13 @@ def test_impossible_steps_are_refused(t):
         Expansion().weights([0, t])
 
 
-def test_gamma_prime_follows_the_time_limit_and_never_falls_below_gamma():
-    assert [default_gamma_prime(0.99, limit) for limit in (500, None, 10)] == [0.998, 0.999, 0.99]
-    assert default_gamma_prime(0.9999, None) == 0.9999
-
-
-def test_the_trainer_reaches_for_1_unless_the_task_is_short_or_its_steps_are_weighted():
+def test_gamma_prime_is_1_unless_the_task_is_short_or_its_steps_are_weighted():
     def reached(**settings):
-        return [Settings(**settings).for_time_limit(limit).gamma_prime for limit in (50, 200, 500, None)]
+        return [DiscountSettings(**settings).for_time_limit(limit).gamma_prime for limit in (50, 200, 500, None)]
 
-    assert reached() == [0.99, 0.995, 1, 1]
-    assert reached(weighting="gamma-prime") == [0.99, 0.995, 0.998, 0.999]
+    assert reached() == reached(order=0) == [0.99, 0.995, 1, 1]
+    assert reached(order=8) == [1, 0.995, 1, 1]
+    assert reached(weighting="taylor") == [0.999, 0.995, 0.998, 0.999]
     assert reached(gamma_prime=0.9999) == [0.9999] * 4
+    assert reached(gamma=0.9999) == [0.9999, 0.9999, 1, 1]
+    assert Expansion() == DiscountSettings().expansion

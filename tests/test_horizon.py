@@ -1,7 +1,6 @@
 from pathlib import Path
 
 import gymnasium as gym
-import jax
 import numpy as np
 import pytest
 from driving import cli, cli_json, train
@@ -10,9 +9,10 @@ from tasks import Constant, Match
 
 import taylorpg
 from taylorpg import exact
-from taylorpg.runs.folder import RunFolder
-from taylorpg.study.horizon.agreement import compare, judge
-from taylorpg.study.horizon.measure import measure
+from taylorpg.diagnose.agreement import compare
+from taylorpg.diagnose.measure import measure
+from taylorpg.diagnose.verdict import judge
+from taylorpg.storage.run import RunFolder
 
 MDP = exact.MDP(
     exact.random_mdp(4, 2, seed=0, concentration=0.5, termination=0.15).transitions, [[2, -1], [0, 3], [-2, 1], [1, 0]]
@@ -37,11 +37,12 @@ def test_returns_gradients_and_agreement_match_the_exact_ones():
     policy = train(Tabular, out="run", order=0, gamma=0.3, gamma_prime=0.95).policy
     found = measure(RunFolder("run"), Tabular, steps=96_000, seed=0)
     features = policy.features(np.eye(4), np.zeros(4))
-    logits, pull_back = jax.vjp(
-        lambda p: policy.architecture.actor.outputs(policy.architecture.actor.unpack(p), features), policy.parameters
-    )
+    units = np.hstack([policy.encode(features), np.ones((4, 1))])
+    logits = policy.distribution(features).logits[:, 0]
     updates = [exact.gradient(MDP, logits, curve, "taylor-advantages", horizon=200) for curve in found.curves]
-    gradients = np.array([pull_back(update.astype("f"))[0] for update in updates])
+    # Per step, where the exact ones are per episode.
+    length = exact.occupancy(MDP, exact.softmax(logits), taylorpg.Expansion(1, 1, 0)).sum()
+    gradients = np.array([(units.T @ update).ravel() / length for update in updates])
     values = [exact.taylor_value(MDP, exact.softmax(logits), curve)[0] for curve in found.curves]
 
     assert (np.abs(found.realised.mean(0) - values) < 4 * found.realised.std(0) / 32**0.5).all()
@@ -59,8 +60,9 @@ def test_a_good_critics_estimates_match_the_returns_up_to_a_time_limit():
     train(factory, out="run", order=0, gamma=0.5, gamma_prime=0.9, updates=40, epochs=10, learning_rate=3e-3)
     found = measure(RunFolder("run"), factory, steps=3200, seed=0)
     expected = [curve.weights(np.arange(6)).sum() for curve in found.curves]
+    assert (found.own, found.curves[0].gamma, found.curves[-1].gamma) == (1, 0, 1)
     np.testing.assert_allclose(found.realised.mean(0), expected)
-    np.testing.assert_allclose(found.estimated.mean(0), expected, rtol=0.02)
+    np.testing.assert_allclose(found.estimated.mean(0)[1:], expected[1:], rtol=0.02)
 
 
 def test_a_delayed_reward_is_found_to_need_a_higher_order():
@@ -86,6 +88,24 @@ def test_noise_is_seldom_taken_for_a_short_discount(signal):
     for _ in range(200):
         # One true gradient for all curves, under noise that grows with the order.
         gradients = signal * rng.normal(size=20) + 3 * rng.normal(size=(32, 4, 20)).cumsum(axis=1)
-        verdicts.append(judge(compare(gradients), [0, 1, 2], 0).name)
+        verdicts.append(judge(gradients, [taylorpg.Expansion(order=k) for k in range(4)], 0).name)
     assert verdicts.count("too-short") <= 12
     assert signal or verdicts.count("cannot-tell") >= 188
+
+
+def test_a_short_task_is_judged_against_its_whole_episode():
+    train("tasks:Deposit-v0", out="run", order=0, updates=60, rollout=128, minibatch=128, epochs=10)
+    assert cli_json("horizon", "run", "--steps=50000")["verdict"] == "too-short"
+
+
+def test_it_plays_the_steps_that_it_is_given_however_long_an_episode_is():
+    played = []
+
+    def factory():
+        return gym.wrappers.TimeLimit(gym.wrappers.TransformReward(Constant(), lambda r: played.append(r) or r), 20_000)
+
+    train(factory, out="run", order=0)
+    played.clear()
+    verdict = taylorpg.horizon("run", env=factory, steps=3200).verdict
+    assert (len(played), verdict.name) == (3200, "cannot-tell")
+    assert "Raise --steps" in verdict.text

@@ -12,11 +12,10 @@ PROBE = {"gamma": 0.5, "gamma_prime": 0.9, "order": 2, "epochs": 10, "learning_r
 
 def learnt_heads(factory, observations, steps, **options):
     rig = Rig(factory, **PROBE | options)
-    for _ in range(rig.settings.updates):
+    for _ in range(rig.settings.run.updates):
         rig.update()
     features = rig.state.policy(rig.architecture).features(np.array(observations, float)[:, None], np.array(steps))
-    critic = rig.architecture.critic(3)
-    return critic.outputs(critic.unpack(rig.state.critic.parameters), features) * rig.state.returns.scale
+    return rig.state.critic.network(features) * rig.state.discount.returns.scale
 
 
 # U_0 = 1 + U_0'/2 and U_k = (U_{k−1}' + U_k')/2, worked back from the end of three steps.

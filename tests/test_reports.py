@@ -7,7 +7,7 @@ from large_report import invent_study
 from playwright.sync_api import sync_playwright
 from tasks import Constant
 
-from taylorpg.study.results import FAILED, FINISHED, Result
+from taylorpg.storage.results import FAILED, FINISHED, Result
 
 NASTY = '<img src="x" onerror="alert(1)"> $\\frac$ {{ 7*7 }}'
 

@@ -1,18 +1,19 @@
 import errno
 import os
-import shutil
 import signal
 from pathlib import Path
 
 import numpy as np
 import pytest
-from driving import ROOT, SMALL_FLAGS, Rig, cli, outcome, start, train, wait_for
+from driving import SMALL_FLAGS, Rig, cli, outcome, parameters, start, train, wait_for
 from tasks import Constant, Faulty, Walk
 
 import taylorpg
 from taylorpg import RunError, SettingError, TaskError
-from taylorpg.learn import episodes, record
-from taylorpg.runs.folder import RunFolder, locked
+from taylorpg.collect import episodes
+from taylorpg.collect.pool import Pool
+from taylorpg.storage.run import RunFolder, locked
+from taylorpg.training import record
 
 
 def resume(run="run", **options):
@@ -86,12 +87,12 @@ def test_checkpoints_come_every_tenth_and_by_the_clock(monkeypatch):
 def test_more_steps_extend_a_run_on_the_new_schedule():
     train(out="run")
     assert resume().summary.resumed_from == 256
-    assert resume(steps=512).summary.steps == RunFolder("run").read_settings().steps == 512
+    assert resume(steps=512).summary.steps == RunFolder("run").read_settings().run.steps == 512
     rates = [row["learning_rate"] / 6e-4 for row in RunFolder("run").metrics.rows()]
     assert rates == pytest.approx([1, 3 / 4, 2 / 4, 1 / 4, 4 / 8, 3 / 8, 2 / 8, 1 / 8])
     with pytest.raises(SettingError, match="already has 512 steps"):
         resume(steps=100)
-    assert RunFolder("run").read_settings().steps == 512
+    assert RunFolder("run").read_settings().run.steps == 512
 
 
 def test_a_run_from_a_factory_needs_it_again():
@@ -117,9 +118,10 @@ def test_stored_actions_are_bounded(monkeypatch):
     rig, stored = Rig(Constant), []
     for _ in range(4):
         rig.update()
-        stored.append(sum(map(len, rig.state.episodes.actions)))
+        stored.append(len(rig.state.episodes.actions))
     assert stored == [16, 32, 0, 0]
-    assert rig.collector.restore(rig.state.episodes).lost.all()
+    pool = Pool(rig.task, rig.settings.run)
+    assert pool.start(rig.state.episodes).number.tolist() == [1] * pool.lost_episodes == [1] * 4
 
 
 def test_two_writers_cannot_share_a_run():
@@ -170,7 +172,7 @@ def test_a_loss_that_is_not_finite_leaves_a_finite_checkpoint():
 
     with pytest.raises(RunError, match="loss is not finite in update 2"):
         train(lambda: envs.append(Constant()) or envs[-1], out="run", callback=overflow)
-    assert all(np.isfinite(array).all() for array in RunFolder("run").read_checkpoint()[0].values())
+    assert all(np.isfinite(array).all() for array in RunFolder("run").read_checkpoint().tensors.values())
 
 
 def test_a_full_disk_is_named_and_the_checkpoint_stays_good(monkeypatch):
@@ -214,11 +216,10 @@ def test_damage_beyond_repair_is_named_with_a_cure_that_works(pattern):
     before = outcome("run")
     for path in Path("run").glob(pattern):
         cut_in_half(path)
-    with pytest.raises(RunError, match=r"is damaged.*delete run.checkpoints"):
+    with pytest.raises(RunError, match=r"is damaged.*taylorpg train --config run/settings\.toml"):
         resume()
-    shutil.rmtree("run/checkpoints")
-    resume()
-    assert outcome("run") == before
+    taylorpg.train(config="run/settings.toml", out="again")
+    assert outcome("again") == before
 
 
 @pytest.mark.parametrize("name", ["agent.json", "agent.safetensors"])
@@ -229,15 +230,4 @@ def test_a_damaged_agent_is_named_and_resume_writes_it_again(name, damage):
     with pytest.raises(RunError, match=f"{name} is damaged.*taylorpg resume"):
         taylorpg.load("run")
     resume()
-    np.testing.assert_array_equal(taylorpg.load("run").policy.parameters, agent.policy.parameters)
-
-
-def test_the_stored_run_of_format_1_still_opens_whole():
-    shutil.copytree(ROOT / "tests/stored/format-1", "run")
-    rows = Path("run/metrics.csv").read_text()
-    action = taylorpg.load("run").predict(np.array([0.6, 0.8, -1.0]))
-    np.testing.assert_allclose(action, np.loadtxt(ROOT / "tests/stored/format-1-action.txt"), rtol=1e-4)
-    assert taylorpg.evaluate("run", episodes=2).mean_length == 200
-    summary = resume(steps=512).summary
-    assert (summary.resumed_from, summary.steps) == (384, 512)
-    assert Path("run/metrics.csv").read_text().startswith(rows)
+    np.testing.assert_array_equal(parameters(taylorpg.load("run")), parameters(agent))

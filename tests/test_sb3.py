@@ -23,6 +23,7 @@ from tasks import Constant, Walk
 from taylorpg import TaylorPGError
 from taylorpg.sb3 import TaylorPPO, TaylorTRPO
 from taylorpg.sb3.heads import all_heads
+from taylorpg.settings import DiscountSettings
 
 torch.set_num_threads(1)
 both = pytest.mark.parametrize("kind", [TaylorPPO, TaylorTRPO])
@@ -190,8 +191,13 @@ def test_subprocesses_normalising_callbacks_logging_and_a_second_call(kind):
     model.set_logger(configure("log", ["json"]))
     evaluation = EvalCallback(VecNormalize(make_vec_env(walk), training=False), eval_freq=16, n_eval_episodes=2)
     model.learn(64, callback=evaluation).learn(32)
-    assert evaluation.last_mean_reward > -np.inf
-    assert evaluate_policy(model, envs, 2)[0] < 0
+    assert (evaluation.n_calls, np.isfinite(evaluation.last_mean_reward)) == (32, True)
+    env, total, ended = walk(), 0.0, False
+    observation, _ = env.reset(seed=5)
+    while not ended:
+        observation, reward, *flags, _ = env.step(model.predict(observation, deterministic=True)[0])
+        total, ended = total + reward, any(flags)
+    assert evaluate_policy(model, make_vec_env(walk, seed=5), 1)[0] == pytest.approx(total, abs=1e-5)
     envs.close()
     assert {"train/explained_variance_1", "train/effective_horizon"} <= json.loads(
         Path("log/progress.json").read_text().splitlines()[-1]
@@ -250,3 +256,17 @@ def test_what_cannot_work_is_refused_with_the_change_it_needs():
     ):
         with pytest.raises(ValueError, match=message):
             model_of(TaylorPPO, **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"order": 8}, {"weighting": "taylor"}], ids=str)
+@pytest.mark.parametrize("limit", [50, 200, 1000])
+def test_the_default_discount_is_the_trainers(limit, options):
+    model = TaylorPPO("MlpPolicy", TimeLimit(Walk(), limit), **SMALL, **options)
+    assert model.expansion == DiscountSettings(gamma=0.99, **options).for_time_limit(limit).expansion
+
+
+def test_a_model_that_0_2_0_saved_without_its_gamma_prime_keeps_the_one_it_had():
+    model = TaylorPPO("MlpPolicy", Walk(), **SMALL).learn(16)
+    model.gamma_prime = None
+    model.save("model")
+    assert TaylorPPO.load("model", Walk()).gamma_prime == 0.999

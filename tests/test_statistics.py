@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from taylorpg.study import statistics
+from taylorpg.report import statistics
 
 seeds, counts = st.integers(0, 10**6), st.integers(2, 9)
 

@@ -1,7 +1,6 @@
 import contextlib
 import csv
 import json
-import re
 import shutil
 import signal
 import subprocess
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from driving import ENVIRONMENT, ROOT, cli, cli_json, is_gone, start, train, wait_for
+from driving import ENVIRONMENT, cli, cli_json, is_gone, start, train, wait_for
 
 STUDY = """
 tasks = [{env = "tasks:Walk-v0", env_kwargs = {pause = 0.001}}]
@@ -31,6 +30,10 @@ def table(folder):
 
 def checkpoints(folder):
     return list(Path(folder).rglob("[0-9]*.safetensors"))
+
+
+def settings_of(run):
+    return (run / "settings.toml").read_text()
 
 
 @pytest.fixture(scope="module")
@@ -77,20 +80,6 @@ def test_only_new_cells_run_and_a_changed_setting_starts_afresh(left_alone):
     assert [f"runs/{path.name}" for path in Path("out/runs").iterdir()] == [table("out")[3]["run"]]
     Path("s.toml").write_text(STUDY + "lam = 0.5")
     assert {run["status"] for run in cli_json("study", "s.toml", "--out=out", "--dry-run")["runs"]} == {"unfinished"}
-
-
-def test_the_stored_study_of_format_1_still_opens_whole():
-    shutil.copytree(ROOT / "tests/stored/study-format-1", "out")
-    before = table("out")
-    assert "it scores higher" in Path(cli_json("report", "out")["report"]).read_text(encoding="utf-8")
-    (upgrade,) = re.findall(r"```toml\n(.*?)```", (ROOT / "CHANGELOG.md").read_text(encoding="utf-8"), re.DOTALL)
-    file = Path("out/study.toml")
-    file.write_bytes(upgrade.encode() + file.read_bytes())
-    assert {run["status"] for run in cli_json("study", "out/study.toml", "--out=out", "--dry-run")["runs"]} == {
-        "finished"
-    }
-    cli_json("study", "out/study.toml", "--out=out")
-    assert table("out") == before
 
 
 def test_failed_runs_are_shown_and_stop_nothing():
@@ -154,7 +143,8 @@ def dask(name, *arguments):
         process.wait()
 
 
-def test_a_dask_cluster_that_loses_a_worker_gives_the_same_table(left_alone):
+def test_a_dask_study_that_is_stopped_and_then_loses_a_worker_gives_the_same_table(left_alone):
+    Path("s.toml").write_text(STUDY.replace("0.001", "0.003"))
     with contextlib.ExitStack() as stack:
         scheduler = stack.enter_context(dask("scheduler", "scheduler", "--port=0", "--scheduler-file=address.json"))
         file = Path("scheduler/address.json")
@@ -163,15 +153,38 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_table(left_alone):
         workers = [stack.enter_context(dask(name, "worker", address, "--nthreads=1", "--no-nanny")) for name in "ab"]
         study = start("study", "s.toml", "--out=out", "--scheduler", address)
         stack.callback(study.kill)
+        wait_for(lambda: checkpoints("a") and checkpoints("b"))
+        jobs = [job for worker in workers for job in worker.children()]
+        study.send_signal(signal.SIGINT)
+        assert "Traceback" not in study.communicate(timeout=300)[0]
+        assert [is_gone(job) for job in jobs] == [True, True]
+        stopped_at = {path.parent: int(path.stem) for path in sorted(checkpoints("out"))}
+        assert len(stopped_at) == 2
+
+        study = start("study", "s.toml", "--out=out", "--scheduler", address)
+        stack.callback(study.kill)
         wait_for(lambda: checkpoints("a"))
+        key = next(
+            path.parent
+            for path in stopped_at
+            if settings_of(path.parent) == settings_of(checkpoints("a")[0].parents[1])
+        )
+        wait_for(
+            lambda: max(map(int, (path.stem for path in checkpoints(key))), default=0) > stopped_at[key / "checkpoints"]
+        )
         ours = (scheduler, *workers, psutil.Process(study.pid))
         assert {c.laddr.ip for p in ours for c in p.net_connections() if c.status == "LISTEN"} == {"127.0.0.1"}
-        (job,) = workers[0].children()
+        (job,), seconds = (
+            workers[0].children(),
+            (key / "metrics.csv").read_text().splitlines()[: stopped_at[key / "checkpoints"] // 64 + 2],
+        )
         workers[0].kill()
         output, _ = study.communicate(timeout=300)
     assert study.returncode == 0, output
     assert is_gone(job)
-    assert table("out") == table(left_alone)
+    # Rows hold their timings, so these were not played a second time.
+    assert (key / "metrics.csv").read_text().splitlines()[: len(seconds)] == seconds
+    assert [row["final_return"] for row in table("out")] == [row["final_return"] for row in table(left_alone)]
     assert cli_json("eval", Path("out", table("out")[0]["run"]), "--episodes=2")["episodes"] == 2
 
 

@@ -8,24 +8,23 @@ from driving import SMALL_FLAGS, Rig, cli, outcome, train
 from gymnasium.wrappers import TimeLimit, TransformObservation, TransformReward
 from tasks import Constant, Walk
 
+from taylorpg.discounting import choose_discount, fixed
+from taylorpg.discounting.trace import GROUPS, LONG_LAM, SHORT_LAM, TraceEvidence, linear_gradients
 from taylorpg.errors import SettingError
-from taylorpg.learn.distributions import Categorical, Gaussian
-from taylorpg.learn.trace import GROUPS, TraceEvidence, linear_gradients
-from taylorpg.learn.update.critic import Critic, Transitions
-from taylorpg.runs.folder import RunFolder
-from taylorpg.runs.settings import LONG_LAM, SHORT_LAM, Settings
+from taylorpg.networks.distributions import Categorical, Gaussian
+from taylorpg.settings import DiscountSettings
+from taylorpg.storage.run import RunFolder
 
 
-def test_advantages_and_targets_mix_the_two_traces():
-    rig, share = Rig(Walk, gamma=0.7, gamma_prime=0.9), 0.3
-    rollout, network = rig.collect(), rig.architecture.critic(2)
-    features = rollout.observations[:-1].astype("f"), rollout.next_observations.astype("f")
-    steps = rollout.rewards.astype("f"), rollout.terminated, rollout.truncated
-    transitions = Transitions(*features, *steps, np.ones((16, 4, 1), "f"))
-    critic = Critic(network, rig.settings.estimator(), 0.5, rig.settings.long_lam)
-    found = critic.appraise(rig.state.critic.parameters, transitions, share)
-
-    values, next_values = (network.outputs(network.unpack(rig.state.critic.parameters), x) for x in features)
+def test_advantages_and_targets_mix_the_two_traces(monkeypatch):
+    rig, share, seen = Rig(Walk, gamma=0.7, gamma_prime=0.9), 0.3, []
+    rig.update()
+    experience = rig.learner.experience(rig.state, rig.collect())
+    monkeypatch.setattr(TraceEvidence, "share", share)
+    monkeypatch.setattr(fixed, "linear_gradients", lambda *arguments: seen.append(arguments[2]) or [])
+    state, found = choose_discount(rig.settings.discount).estimate(rig.state.discount, experience)
+    steps = experience.rewards / state.returns.scale, experience.terminated, experience.truncated
+    values, next_values = experience.values, experience.next_values
 
     def by_brute_force(lam):
         copies = [[array[:, copy] for array in (*steps, values, next_values)] for copy in range(4)]
@@ -38,7 +37,7 @@ def test_advantages_and_targets_mix_the_two_traces():
     np.testing.assert_allclose(found.advantages, (mixed - mixed.mean()) / mixed.std(), atol=1e-4)
     targets = (1 - share) * short_targets + share * long_targets
     np.testing.assert_allclose(found.targets, targets.reshape(-1, 2), atol=1e-4)
-    np.testing.assert_allclose(found.long_trace_gains, long - short, atol=1e-4)
+    np.testing.assert_allclose(seen[0], long - short, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +64,7 @@ def test_each_group_is_one_copys_gradient_for_a_linear_policy(policy, outputs, a
 def test_the_share_is_the_one_of_least_error_over_four_updates(bias):
     rng, evidence, size = np.random.default_rng(0), TraceEvidence.empty(), 2000
     for _ in range(30):
-        evidence = evidence.including(rng.normal(bias, 1, (GROUPS, size)))
+        evidence = evidence.updated(rng.normal(bias, 1, (GROUPS, size)))
     averaged, shares = rng.normal(bias, 1, (4 * GROUPS, 20 * size)).mean(axis=0), np.linspace(0, 1, 101)
     best = shares[np.argmin([np.square(share * averaged - bias).sum() for share in shares])]
     assert evidence.share == pytest.approx(best, abs=0.06)
@@ -113,4 +112,4 @@ def test_auto_is_the_default_and_can_be_typed():
     assert not cli("train", "tasks:Walk-v0", *SMALL_FLAGS, "--steps=256", "--lam=auto", "--out=typed").exit_code
     assert outcome("typed") == outcome("default")
     with pytest.raises(SettingError, match='"auto" or a number without quotes'):
-        Settings(lam="0.95")
+        DiscountSettings(lam="0.95")

@@ -2,17 +2,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from driving import Rig, train
+from driving import Rig, parameters, train
 from scipy import special, stats
 from tasks import Walk
 
-from taylorpg.learn.distributions import Categorical, Gaussian
-from taylorpg.learn.update.actor import Samples
-from taylorpg.learn.update.learner import draw_minibatches
-from taylorpg.learn.update.ppo import PPO
-from taylorpg.learn.update.trpo import DAMPING, TRPO, trust_region_step
-from taylorpg.runs.folder import RunFolder
-from taylorpg.runs.settings import Settings
+from taylorpg.algorithms.actor import Samples
+from taylorpg.algorithms.descent import draw_minibatches
+from taylorpg.algorithms.ppo import PPO
+from taylorpg.algorithms.trpo import DAMPING, TRPO, trust_region_step
+from taylorpg.networks.distributions import Categorical, Gaussian
+from taylorpg.storage.run import RunFolder
 
 
 def test_the_gaussian_agrees_with_scipy():
@@ -42,7 +41,7 @@ def trained_samples(**options):
     rig.update()
     rig.update()
     rollout = rig.collect()
-    features = rig.learner().transitions(rig.state, rollout, np.ones((16, 4, 1))).features
+    features = rig.learner.experience(rig.state, rollout).features
     advantages = np.random.default_rng(0).normal(size=64).astype("f")
     return rig, rollout, Samples(features.reshape(64, -1), rollout.actions.reshape(64, -1), advantages)
 
@@ -51,38 +50,38 @@ def test_the_first_ratio_is_one_for_actions_beyond_the_bounds():
     rig, rollout, samples = trained_samples()
     policy, ppo = rig.state.policy(rig.architecture), PPO(rig.architecture, 0.0, 0.2, 0.5)
     mean = policy.act(rollout.observations[:-1].reshape(64, -1), np.zeros(64))
-    when_sampled = stats.norm(mean, np.exp(policy.named["log_std"])).logpdf(samples.actions).sum(-1)
+    when_sampled = stats.norm(mean, np.exp(policy.parameters["log_std"])).logpdf(samples.actions).sum(-1)
     assert np.abs(samples.actions).max() > 3
-    in_the_update = ppo.distribution(jnp.asarray(policy.parameters), samples).log_prob(samples.actions)
+    in_the_update = ppo.distribution(rig.state.actor.network, samples).log_prob(samples.actions)
     np.testing.assert_allclose(in_the_update, when_sampled, atol=1e-4)
 
 
 def test_the_update_scales_observations_as_the_collecting_policy_did(monkeypatch):
     rig, rollout, samples = trained_samples()
-    seen, improve = [], PPO.improve
-    monkeypatch.setattr(PPO, "improve", lambda *arguments: seen.append(arguments[2]) or improve(*arguments))
-    after = rig.learner().update(rig.state, rollout).state
+    seen, improve = [], PPO.update
+    monkeypatch.setattr(PPO, "update", lambda *arguments: seen.append(arguments[2]) or improve(*arguments))
+    after = rig.learner.update(rig.state, rollout)[0]
     np.testing.assert_array_equal(seen[0].features, samples.features)
     assert (after.observations.mean != rig.state.observations.mean).all()
 
 
 def test_a_clipped_or_weightless_sample_gives_no_gradient():
     rig, _, samples = trained_samples()
-    ppo, parameters = PPO(rig.architecture, 0.0, 0.2, 0.5), jnp.asarray(rig.state.actor.parameters)
-    log_probs = ppo.distribution(parameters, samples).log_prob(samples.actions)
+    ppo, actor = PPO(rig.architecture, 0.0, 0.2, 0.5), rig.state.actor.network
+    log_probs = ppo.distribution(actor, samples).log_prob(samples.actions)
 
     def moves(advantage, ratio):
         rows = samples._replace(advantages=np.full(64, advantage, "f")), log_probs - np.log(ratio)
-        return bool(jax.jit(jax.grad(ppo.loss))(parameters, rows).any())
+        return any(leaf.any() for leaf in jax.tree.leaves(jax.jit(jax.grad(ppo.loss))(actor, rows)))
 
     assert [moves(1, 1.3), moves(-1, 0.7), moves(0, 1)] == [False] * 3
     assert [moves(1, 1.1), moves(1, 0.7), moves(-1, 1.3)] == [True] * 3
 
 
 def test_65_samples_with_minibatch_64():
-    indices = draw_minibatches(Settings(envs=5, rollout=13, minibatch=64, epochs=1), 0)
+    indices = draw_minibatches(np.random.default_rng(0), 65, 64, epochs=1)
     assert set(indices.ravel()) == set(range(65))
-    assert np.isfinite(train(envs=5, rollout=13, minibatch=64).policy.parameters).all()
+    assert np.isfinite(parameters(train(envs=5, rollout=13, minibatch=64))).all()
 
 
 def test_trpo_takes_the_natural_gradient_to_the_edge_of_its_region():
@@ -111,10 +110,10 @@ def test_trpo_rejects_curvature_that_is_not_positive():
 
 def test_trpo_stands_still_on_zero_advantages_and_logs_it():
     rig, _, samples = trained_samples()
-    actor, metrics = TRPO(rig.architecture, 0.0, 0.01).improve(
+    actor, metrics = TRPO(rig.architecture, 0.0, 0.01).update(
         rig.state.actor, samples._replace(advantages=np.zeros(64, "f")), None, None
     )
-    np.testing.assert_array_equal(actor.parameters, rig.state.actor.parameters)
+    jax.tree.map(np.testing.assert_array_equal, actor.network, rig.state.actor.network)
     assert metrics["step_rejected"]
 
 
@@ -123,3 +122,13 @@ def test_trpo_keeps_every_step_in_its_region():
     rows = list(RunFolder("run").metrics.rows())
     assert all(0 < row["kl"] <= 0.01 and not row["step_rejected"] for row in rows)
     assert len(rows) == 4
+
+
+@pytest.mark.parametrize("options", [{}, {"advantage": "window"}, {"weighting": "full"}], ids=str)
+def test_another_discount_compiles_nothing(options, caplog):
+    train(gamma=0.9, gamma_prime=0.95, lam=0.7, **options)
+    with jax.log_compiles():
+        train(gamma=0.5, gamma_prime=0.99, lam=0.9, **options)
+        assert "Compiling" not in caplog.text
+        train(gamma=0.5, order=0, hidden=[3, len(str(options))])
+        assert "Compiling" in caplog.text

@@ -5,16 +5,16 @@ from pathlib import Path
 import psutil
 import pytest
 import tasks
-from driving import SMALL, SMALL_FLAGS, is_gone, outcome, python, start, train, wait_for
+from driving import SMALL, SMALL_FLAGS, is_gone, outcome, parameters, python, start, train, wait_for
 from tasks import Faulty, Walk
 
 from taylorpg import RunError, TaskError
-from taylorpg.learn.limits import worker_count
-from taylorpg.runs.settings import Settings
+from taylorpg.collect.pool import worker_count
+from taylorpg.settings import RunSettings
 
 
 def workers_of(pid=None):
-    return [child for child in psutil.Process(pid).children() if "taylorpg.learn.worker" in child.cmdline()]
+    return [child for child in psutil.Process(pid).children() if "worker" in child.cmdline()]
 
 
 @pytest.mark.parametrize("env", ["Hopper-v5", lambda: Walk(noisy=True)], ids=["direct", "lambda"])
@@ -28,7 +28,7 @@ def test_the_result_does_not_depend_on_the_workers(env):
 
 
 def test_another_seed_gives_another_run():
-    assert (train(seed=0).policy.parameters != train(seed=1).policy.parameters).any()
+    assert (parameters(train(seed=0)) != parameters(train(seed=1))).any()
 
 
 SCRIPT = f"""
@@ -57,13 +57,13 @@ def test_workers_need_no_main_guard_or_file(has_file):
 def test_a_task_that_the_script_changed_is_not_left_to_workers(monkeypatch, caplog):
     monkeypatch.setattr(tasks.Counter.__init__, "__defaults__", (3, 5.0, False))
     assert train(tasks.Counter, workers=2).summary.final_return == 15
-    assert "behaves differently" in caplog.text
+    assert "Counter.__init__.__defaults__[1] is not the same" in caplog.text
 
 
 def test_a_factory_that_cannot_be_pickled_still_trains(caplog):
     lock = threading.Lock()
     assert train(lambda: Walk(noisy=lock.locked()), workers=2).summary.steps == 256
-    assert "cannot be pickled" in caplog.text
+    assert "lock is a lock" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ def test_workers_default_to_the_cores_this_process_may_use():
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cores)})
     try:
-        assert worker_count(Settings()) == 1
+        assert worker_count(RunSettings()) == 1
     finally:
         os.sched_setaffinity(0, cores)
-    assert worker_count(Settings(workers=20, envs=3)) == 3
+    assert worker_count(RunSettings(workers=20, envs=3)) == 3

@@ -8,21 +8,21 @@ from taylorpg.estimators import advantages
 from taylorpg.expansion import Expansion
 
 if TYPE_CHECKING:
-    from taylorpg.learn.agent import Agent, load
-    from taylorpg.learn.api import resume, train
-    from taylorpg.learn.evaluation import evaluate
-    from taylorpg.learn.loop import Progress
-    from taylorpg.study.horizon import horizon
+    from taylorpg.diagnose import horizon
+    from taylorpg.networks.agent import Agent, load
+    from taylorpg.training.api import resume, train
+    from taylorpg.training.evaluation import evaluate
+    from taylorpg.training.progress import Progress
 
 # These load Gymnasium, so they wait until they are asked for.
 _LAZY = {
-    "Agent": "learn.agent",
-    "Progress": "learn.loop",
-    "evaluate": "learn.evaluation",
-    "horizon": "study.horizon",
-    "load": "learn.agent",
-    "resume": "learn.api",
-    "train": "learn.api",
+    "Agent": "networks.agent",
+    "Progress": "training.progress",
+    "evaluate": "training.evaluation",
+    "horizon": "diagnose",
+    "load": "networks.agent",
+    "resume": "training.api",
+    "train": "training.api",
 }
 
 __all__ = [

@@ -1,6 +1,7 @@
 """The few operations in which NumPy, JAX and PyTorch differ, so that each formula is written once.
 
-JAX and PyTorch are never imported here: whoever holds one of their arrays has loaded them already.
+JAX and PyTorch are never imported here: whoever holds one of their arrays has loaded them already. The array API
+standard has no scan, stopped gradient or call to the host, which is most of what is here.
 """
 
 import functools
@@ -12,6 +13,8 @@ import numpy as np
 
 Array = Any
 """A NumPy, JAX or PyTorch array."""
+Scalar = Any
+"""A number, which under `jax.jit` may be a traced one."""
 
 
 class Library:

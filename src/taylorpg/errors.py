@@ -2,7 +2,9 @@
 
 import difflib
 import importlib
+import traceback
 from collections.abc import Iterable
+from pathlib import Path
 from types import ModuleType
 
 
@@ -28,6 +30,12 @@ def suggest(name: str, known: Iterable[str], otherwise: str = "") -> str:
     if nearest := difflib.get_close_matches(name.lower(), names, n=1):
         return f"Did you mean {names[nearest[0]]!r}?"
     return otherwise or f"Choose from: {', '.join(names.values())}."
+
+
+def describe_exception(error: BaseException) -> str:
+    """The type, text and place of an exception, in one line."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} ({Path(frame.filename).name}, line {frame.lineno})"
 
 
 def import_extra(module: str, purpose: str, packages: str) -> ModuleType:

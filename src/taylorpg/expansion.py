@@ -5,9 +5,29 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 
 import numpy as np
+from jaxtyping import Float, Shaped
 
 from taylorpg.arrays import Array, library_of
 from taylorpg.errors import SettingError
+
+DEFAULT_GAMMA, DEFAULT_ORDER = 0.99, 1
+SHORT_TASK = 200
+
+
+def default_gamma_prime(
+    gamma: float, time_limit: int | None = None, *, order_given: bool = False, weighted: bool = False
+) -> float:
+    """γ' wherever the user gives none: 1, or else 1 − 1/T for a task that is cut off after T steps.
+
+    The second is for a short task, where looking further adds only noise, and for a weighting, since a weight of 1ᵗ
+    would weigh nothing. It yields if it lies so near γ that the order or weighting asked for would have little effect.
+    """
+    if not weighted and (time_limit is None or time_limit > SHORT_TASK):
+        return 1.0
+    reach = 1 - 1 / (time_limit or 1000)
+    if weighted:
+        return reach if reach > gamma else 1 - (1 - gamma) / 10
+    return 1.0 if order_given and round(2 * reach - gamma, 12) < 1 else max(gamma, reach)
 
 
 @dataclass(frozen=True)
@@ -17,9 +37,9 @@ class Expansion:
     It needs 0 ≤ γ ≤ γ' ≤ 1, and γ < 1 unless the order is 0.
     """
 
-    gamma: float = 0.99
-    gamma_prime: float = 0.999
-    order: int = 1
+    gamma: float = DEFAULT_GAMMA
+    gamma_prime: float = default_gamma_prime(DEFAULT_GAMMA)
+    order: int = DEFAULT_ORDER
 
     def __post_init__(self) -> None:
         for name in ("gamma", "gamma_prime"):
@@ -69,12 +89,12 @@ class Expansion:
             return math.inf
         return self.rho ** (self.order + 1) * abs(max_reward) / (1 - self.gamma_prime)
 
-    def weights(self, t: Array) -> Array:
+    def weights(self, t: Shaped[Array, "*shape"]) -> Float[Array, "*shape"]:
         """w_K(t), the weight of a reward t steps ahead, in an array of the same kind and shape as `t`."""
         library = library_of(t)
         return library.in_float64(self._weights, library.constant(t))
 
-    def _weights(self, t: np.ndarray) -> np.ndarray:
+    def _weights(self, t: Float[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
         if not np.all(np.isfinite(t) & (t >= 0) & (t == np.floor(t))):
             raise SettingError("Steps t must be whole numbers, 0 or more.")
         if self.order == 0 or not self.gap:
@@ -84,8 +104,3 @@ class Expansion:
         # γ'ᵗ · BinomialCDF(K; t, D/γ'): both factors lie in [0, 1], where the literal sum overflows.
         cdf = betainc(np.maximum(t - self.order, 1), self.order + 1, self.gamma / self.gamma_prime)
         return self.gamma_prime**t * np.where(t > self.order, cdf, 1.0)
-
-
-def default_gamma_prime(gamma: float, time_limit: int | None) -> float:
-    """1 − 1/T for a task cut off after T steps, 0.999 for one that is not, and never less than γ."""
-    return max(gamma, 1 - 1 / time_limit if time_limit else 0.999)

@@ -4,7 +4,7 @@ import time
 import pytest
 from driving import cli_json, outcome, start, wait_for
 
-from taylorpg.runs.folder import RunFolder
+from taylorpg.storage.run import RunFolder
 
 pytestmark = pytest.mark.acceptance
 

@@ -6,7 +6,7 @@ from statistics import median
 import pytest
 from driving import ROOT, cli_json, python
 
-from taylorpg.study.folder import StudyFolder
+from taylorpg.storage.study import StudyFolder
 
 pytestmark = pytest.mark.acceptance
 

@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import taylorpg
-from taylorpg.cli.flags import PATH, given_settings, setting_flags, whole_number
+from taylorpg.cli.flags import PATH, given_settings, number, setting_flags
 from taylorpg.cli.output import Result, reported
 from taylorpg.errors import TaskError
+from taylorpg.formatting import format_return
+from taylorpg.storage.paths import user_path
 
 if TYPE_CHECKING:
-    from taylorpg.learn.agent import Agent
+    from taylorpg.networks.agent import Agent
 
 
 @click.command()
@@ -28,21 +30,22 @@ if TYPE_CHECKING:
 @reported
 def train(env: str | None, out: Path | None, config: Path | None, **flags: Any) -> Result:
     """Train an agent on ENV, a Gymnasium id or module:Name-v0."""
-    from taylorpg.learn.api import gather_settings
+    from taylorpg.training.setup import gather_settings
 
-    settings, chosen = gather_settings(env, out, config, given_settings(flags))
+    given = given_settings(flags)
+    settings, chosen = gather_settings(env, out, config, given)
     folder = (
-        Path(chosen)
+        user_path(chosen)
         if chosen
-        else _first_unused(Path("runs"), re.sub(r"[^\w-]+", "_", f"{settings.env}-seed{settings.seed}"))
+        else _first_unused(Path("runs"), re.sub(r"[^\w-]+", "_", f"{settings.task.env}-seed{settings.run.seed}"))
     )
     with _saying_how_to_resume(folder):
-        return _trained(taylorpg.train(out=folder, **settings.to_mapping()), folder)
+        return _trained(taylorpg.train(env, out=folder, config=config, **given), folder)
 
 
 @click.command()
 @click.argument("run", type=PATH)
-@click.option("--steps", type=whole_number, metavar="N", help="A new total, to extend the run.")
+@click.option("--steps", type=number, metavar="N", help="A new total, to extend the run.")
 @click.option("--workers", type=int, metavar="N", help="Processes that collect.")
 @reported
 def resume(run: Path, steps: int | None, workers: int | None) -> Result:
@@ -63,8 +66,6 @@ def resume(run: Path, steps: int | None, workers: int | None) -> Result:
 @reported
 def evaluate(run: Path, video: str | None, **options: Any) -> Result:
     """Measure the agent in RUN."""
-    from taylorpg.learn.display import format_return
-
     if video == "":
         video = str(_first_unused(run, "video", ".mp4"))
     result = taylorpg.evaluate(run, video=video, **options)
@@ -77,8 +78,6 @@ def evaluate(run: Path, video: str | None, **options: Any) -> Result:
 
 
 def _trained(agent: "Agent", folder: Path) -> Result:
-    from taylorpg.learn.display import format_return
-
     summary = agent.summary
     assert summary is not None
     score = "No episode ended in the last tenth"

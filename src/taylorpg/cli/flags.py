@@ -1,28 +1,38 @@
 """A flag for every setting."""
 
 import ast
-import dataclasses
+import contextlib
+import datetime
+import json
+import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from taylorpg.runs.settings import AUTO, Settings
+from taylorpg.errors import SettingError
+from taylorpg.settings import FIELDS
+from taylorpg.storage.paths import user_path
 
-PATH = click.Path(path_type=Path)
 
-
-def whole_number(text: str) -> int | float:
-    """Accepts 1_000_000 and 1e6. `Settings` refuses a fraction."""
+def _path(text: str) -> Path:
     try:
-        return int(text)
-    except ValueError:
-        return float(text)
+        return user_path(text)
+    except SettingError as error:
+        raise click.ClickException(str(error)) from error
 
 
-def _number_or_auto(text: str) -> float | str:
-    return text if text == AUTO else float(text)
+PATH: Any = click.types.FuncParamType(_path)
+PATH.name = "path"
+
+
+def number(text: str) -> int | float | str:
+    """Accepts 1_000_000 and 1e6. Anything else is passed on, for the setting's own check to name the cure."""
+    for kind in (int, float):
+        with contextlib.suppress(ValueError):
+            return kind(text)
+    return text
 
 
 def _widths(text: str) -> list[int]:
@@ -33,17 +43,19 @@ def _keyword(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
         raise ValueError(f"write NAME=VALUE, such as g=9.81, not {text!r}")
-    if value in ("true", "false"):
-        return name, value == "true"
-    try:
-        return name, ast.literal_eval(value)
-    except (ValueError, SyntaxError):
-        return name, value
+    for parse in (ast.literal_eval, json.loads, lambda text: tomllib.loads(f"value = {text}")["value"]):
+        with contextlib.suppress(ValueError, SyntaxError):
+            parsed = parse(value)
+            # TOML would read a date, where a task expects the text of one.
+            return name, value if isinstance(parsed, datetime.date | datetime.time) else parsed
+    if value.lstrip().startswith(("[", "{", "(")):
+        raise ValueError(f"""cannot read {value}. Write it as in Python or JSON, such as {name}='{{"a": [1, 2]}}'""")
+    return name, value
 
 
 _PARSERS: dict[type, dict[str, Any]] = {
-    int: {"type": whole_number, "metavar": "N"},
-    float: {"type": float, "metavar": "X"},
+    int: {"type": number, "metavar": "N"},
+    float: {"type": number, "metavar": "X"},
     tuple: {"type": _widths, "metavar": "N,N"},
     dict: {"type": _keyword, "metavar": "NAME=VALUE", "multiple": True},
     bool: {},
@@ -52,13 +64,13 @@ _PARSERS: dict[type, dict[str, Any]] = {
 
 def setting_flags(command: Callable[..., None]) -> Callable[..., None]:
     """A flag that is not given arrives as None, so that a config file can supply it."""
-    for setting in reversed(dataclasses.fields(Settings)):
+    for setting in reversed(FIELDS.values()):
         if setting.name == "env":
             continue
         kind, text, name = setting.metadata["kind"], setting.metadata["help"], setting.name.replace("_", "-")
         parser = {"metavar": "|".join(setting.metadata["limits"])} if kind is str else _PARSERS[kind]
-        if setting.default == AUTO:
-            parser = {"type": _number_or_auto, "metavar": f"X|{AUTO}"}
+        if word := setting.metadata["word"]:
+            parser = parser | {"metavar": f"X|{word}"}
         if kind is dict:
             text += " Repeat the flag for each."
         elif kind is not bool and setting.default is not None:

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from taylorpg.cli.flags import PATH, whole_number
+from taylorpg.cli.flags import PATH, number
 from taylorpg.cli.output import Result, reported
 from taylorpg.errors import SettingError
+from taylorpg.settings import HORIZON_STEPS
 
 if TYPE_CHECKING:
-    from taylorpg.study.folder import StudyFolder
+    from taylorpg.storage.study import StudyFolder
     from taylorpg.study.plan import Plan
 
 
@@ -23,10 +24,10 @@ if TYPE_CHECKING:
 @reported
 def study(file: Path, out: Path | None, jobs: int | None, scheduler: str | None, dry_run: bool) -> Result:
     """Run the tasks × methods × seeds of FILE, and report on them."""
-    from taylorpg.study.folder import StudyFolder
+    from taylorpg.report import write_report
+    from taylorpg.storage.results import FAILED
+    from taylorpg.storage.study import StudyFolder
     from taylorpg.study.plan import read_plan
-    from taylorpg.study.report import write_report
-    from taylorpg.study.results import FAILED
     from taylorpg.study.runner import run_study
 
     if jobs and scheduler:
@@ -43,14 +44,15 @@ def study(file: Path, out: Path | None, jobs: int | None, scheduler: str | None,
 
 
 def _listing(plan: "Plan", folder: "StudyFolder") -> Result:
-    from taylorpg.learn.display import describe
+    from taylorpg.study.identity import entries_for
 
     lines, runs = [], []
-    for cell in plan.cells:
-        settings, status = cell.settings, folder.result(cell.key).status
-        what = f"{settings.steps:,} steps of {describe(cell.task, settings)}"
-        lines.append(f"{status:10} {cell.method}, seed {settings.seed}, {what}")
-        runs.append({"task": cell.task, "method": cell.method, "status": status, **settings.to_mapping()})
+    for cell, entry in zip(plan.cells, entries_for(plan, folder)[0], strict=True):
+        run, status = cell.settings.run, entry.result.status
+        lines.append(
+            f"{status:10} {cell.method}, seed {run.seed}, {run.steps:,} steps of {cell.settings.describe(cell.task)}"
+        )
+        runs.append({"task": cell.task, "method": cell.method, "status": status, **cell.settings.to_mapping()})
     return Result("\n".join([*lines, f"{len(runs)} runs in {folder.path}"]), {"runs": runs, "baseline": plan.baseline})
 
 
@@ -60,7 +62,7 @@ def _listing(plan: "Plan", folder: "StudyFolder") -> Result:
 @reported
 def report(path: Path, baseline: str | None) -> Result:
     """Write one HTML page for the run or study in PATH."""
-    from taylorpg.study.report import write_report
+    from taylorpg.report import write_report
 
     page = write_report(path, baseline)
     return Result(f"Report: {page}", {"report": str(page)})
@@ -68,14 +70,13 @@ def report(path: Path, baseline: str | None) -> Result:
 
 @click.command()
 @click.argument("run", type=PATH)
-@click.option("--steps", type=whole_number, default="400000", show_default=True, metavar="N", help="Steps to play.")
+@click.option("--steps", type=number, default=str(HORIZON_STEPS), show_default=True, metavar="N", help="Steps to play.")
 @click.option("--seed", default=0, show_default=True, help="Picks the episodes.")
 @reported
 def horizon(run: Path, steps: int, seed: int) -> Result:
-    """Measure whether the discount of RUN is too short."""
+    """Measure whether the discount of RUN is too short, or too long."""
     import taylorpg
 
-    click.echo(f"Playing {steps:,.0f} steps with the agent in {run}.")
     verdict, rows, plot = taylorpg.horizon(run, steps=steps, seed=seed)
     data = {"verdict": verdict.name, "order": verdict.order, "advice": verdict.text, "rows": rows, "plot": str(plot)}
     return Result(f"{verdict.text}\nPlot: {plot}", data)
@@ -87,7 +88,7 @@ def horizon(run: Path, steps: int, seed: int) -> Result:
 @reported
 def theory(out: Path, seed: int) -> Result:
     """Draw the tabular experiments, with their numbers as CSV."""
-    from taylorpg.study.theory import run_theory
+    from taylorpg.theory import run_theory
 
     names = run_theory(out, seed)
     return Result(f"Wrote {', '.join(names)} to {out}, each as PNG, SVG and CSV.", {"out": str(out), "figures": names})

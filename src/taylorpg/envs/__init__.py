@@ -1,1 +1,1 @@
-"""Making and stepping tasks, and their spaces to and from flat arrays."""
+"""Tasks: making them, their spaces as flat arrays, and stepping many at once."""

@@ -7,19 +7,22 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
+from jaxtyping import Float, Shaped
 
 from taylorpg.errors import TaskError
 
 # Tasks often write "no bound" as the largest number of their type.
 _NO_BOUND = 1e18
+# Or as some large round number. From these sizes on, nothing tells such a bound from a real one.
+_DOUBTFUL_IF_SYMMETRIC, _DOUBTFUL = 9999, 1e6
 
 
 @dataclass(frozen=True)
 class ActionCodec:
     """An action space. `low` and `high` are flat and inclusive, with None for an infinite bound.
 
-    For a Box the policy acts in units in which the bounds are ±1. Otherwise it picks an index,
-    counted from `low`, for each entry.
+    For a Box the policy acts in units in which the bounds are ±1, or in units of `scale` if that is
+    smaller. Otherwise it picks an index, counted from `low`, for each entry.
     """
 
     continuous: bool
@@ -27,9 +30,10 @@ class ActionCodec:
     dtype: str
     low: tuple[Any, ...]
     high: tuple[Any, ...]
+    scale: float | None = None
 
     @classmethod
-    def of(cls, space: Space) -> "ActionCodec":
+    def of(cls, space: Space, scale: float | None = None) -> "ActionCodec":
         low: Any
         high: Any
         if isinstance(space, spaces.Box):
@@ -48,12 +52,12 @@ class ActionCodec:
         if not np.size(low):
             raise TaskError(f"The action space {space} is empty. Give the task something to decide.")
         continuous = isinstance(space, spaces.Box) and space.dtype != bool
-        return cls(continuous, np.shape(low), np.dtype(space.dtype).name, _bounds(low), _bounds(high))
+        return cls(continuous, np.shape(low), np.dtype(space.dtype).name, _bounds(low), _bounds(high), scale)
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "ActionCodec":
         shape, low, high = (tuple(stored[key]) for key in ("shape", "low", "high"))
-        return cls(stored["continuous"], shape, stored["dtype"], low, high)
+        return cls(stored["continuous"], shape, stored["dtype"], low, high, stored.get("scale"))
 
     @property
     def size(self) -> int:
@@ -64,8 +68,20 @@ class ActionCodec:
         """How many values each entry of a discrete action has."""
         return tuple(high - low + 1 for low, high in zip(self.low, self.high, strict=True))
 
-    def decode(self, flat: np.ndarray) -> np.ndarray:
-        """[B, size] from the policy to a new array [B, *shape] for the task."""
+    def require_known_scale(self) -> None:
+        """Refuse bounds that may only stand for "no bound": exploring all of such a range learns nothing."""
+        for low, high in zip(self.low, self.high, strict=True) if self.continuous else ():
+            if low is None or high is None or not low <= 0 <= high:
+                continue
+            if (_DOUBTFUL_IF_SYMMETRIC if low == -high else _DOUBTFUL) <= max(-low, high) < _NO_BOUND:
+                raise TaskError(
+                    f"An action runs from {low:g} to {high:g}, which does not tell how large a useful one is. "
+                    "Set action_scale (--action-scale) to a typical size, such as 1, or to bounds if the whole "
+                    "range is meant."
+                )
+
+    def decode(self, flat: Float[np.ndarray, "batch size"]) -> Shaped[np.ndarray, " batch *shape"]:
+        """From the policy to a new array for the task."""
         if self.continuous:
             centre, radius, low, high = self._box
             actions = np.minimum(np.maximum(centre + radius * flat, low), high)
@@ -76,16 +92,23 @@ class ActionCodec:
         return actions.astype(self.dtype).reshape(len(flat), *self.shape)
 
     @cached_property
+    def flat_bounds(self) -> Float[np.ndarray, "2 size"]:
+        """A Box's bounds in the policy's units."""
+        centre, radius, *bounds = self._box
+        return ((np.array(bounds) - centre) / np.where(radius > 0, radius, 1)).clip(-_NO_BOUND, _NO_BOUND).astype("f")
+
+    @cached_property
     def _box(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         low = np.array([-np.inf if bound is None else bound for bound in self.low], dtype=np.float64)
         high = np.array([np.inf if bound is None else bound for bound in self.high], dtype=np.float64)
         has_low, has_high = low > -_NO_BOUND, high < _NO_BOUND
-        # With one bound, the unit interval starts at it; with none, it lies round zero.
-        bottom = np.select([has_low, has_high], [low, high - 2], -1.0)
-        top = np.select([has_high, has_low], [high, low + 2], 1.0)
+        unit = np.minimum(high / 2 - low / 2, self.scale or np.where(has_low & has_high, np.inf, 1.0))
+        # The unit interval starts at a single bound, and otherwise lies as near round zero as the bounds let it.
+        nearest = np.minimum(np.maximum(low + unit, 0), high - unit)
+        centre = np.select([has_low & ~has_high, has_high & ~has_low], [low + unit, high - unit], nearest)
         # Rounding should give the two end values of an integer Box as wide a share as the rest.
         margin = 0.0 if self.dtype.startswith("float") else 0.5
-        return (bottom + top) / 2, (top - bottom) / 2 + margin, low, high
+        return centre, unit + margin, low, high
 
 
 def _bounds(bounds: Any) -> tuple[Any, ...]:

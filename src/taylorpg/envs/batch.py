@@ -1,31 +1,40 @@
-"""Several copies of a task, stepped together. Nothing here resets by itself."""
+"""Several environments that are stepped together, and each reset by itself when asked."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
+import gymnasium as gym
 import numpy as np
+from jaxtyping import Bool, Float, Shaped
 
+from taylorpg.envs.failures import OLD_API, close_env
+from taylorpg.envs.masks import MaskReader
 from taylorpg.envs.task import Task
 from taylorpg.errors import SettingError, TaskError
 
-ALL = slice(None)
-
 
 class Outcome(NamedTuple):
-    """What one step gave, with a row for each copy that was stepped."""
+    """What one step gave, before any reset."""
 
-    observations: np.ndarray
-    rewards: np.ndarray
-    terminated: np.ndarray
-    truncated: np.ndarray
+    observations: Float[np.ndarray, "envs size"]
+    rewards: Float[np.ndarray, " envs"]
+    terminated: Bool[np.ndarray, " envs"]
+    truncated: Bool[np.ndarray, " envs"]
+    infos: Sequence[dict[str, Any]]
 
 
 class Batch(Protocol):
-    def reset(self, copy: int, seed: int) -> np.ndarray:
-        """Start an episode in one copy, and return its flat observation."""
+    def add(self) -> gym.Env | None:
+        """Make one more environment, and return it if it is an object that can carry state between episodes."""
 
-    def step(self, actions: np.ndarray, copies: slice = ALL) -> Outcome:
-        """Step `copies`, each with its row of `actions`, which lie in the task's own space."""
+    def reset(self, index: int, seed: int) -> Float[np.ndarray, " size"]:
+        """Start an episode in one environment, and return its flat observation."""
+
+    def step(self, actions: Shaped[np.ndarray, " envs *shape"], first: int = 0) -> Outcome:
+        """Step the environments from `first` on, one for each action. Actions lie in the task's own space."""
+
+    def masks(self) -> Bool[np.ndarray, "envs choices"] | None:
+        """The actions that each environment now allows, if the task says."""
 
     def close(self) -> None: ...
 
@@ -33,36 +42,69 @@ class Batch(Protocol):
 class GymnasiumBatch:
     """Any task, through Gymnasium's own `reset` and `step`."""
 
-    def __init__(self, task: Task, size: int) -> None:
-        self._codec = task.interface.observations
-        self._envs = [task.make() for _ in range(size)]
-        if len({id(env.unwrapped) for env in self._envs}) < size:
-            raise TaskError("The factory returned the same environment twice. It must make a new one each call.")
+    def __init__(self, task: Task) -> None:
+        self._task, self._codec = task, task.interface.observations
+        self._envs: list[gym.Env] = []
+        self._readers: list[MaskReader] = []
+        self._latest: list[tuple[Any, ...]] = []
 
-    def reset(self, copy: int, seed: int) -> np.ndarray:
-        result = self._envs[copy].reset(seed=seed)
-        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
-            raise SettingError("reset must return (observation, info).")
+    def add(self) -> gym.Env:
+        try:
+            env = self._task.make()
+        except TaskError as error:
+            if not self._envs:
+                raise
+            raise TaskError(
+                f"{error} The first one was made. If only one can exist at a time, set envs=1 (--envs 1)."
+            ) from error
+        if any(env.unwrapped is other.unwrapped for other in self._envs):
+            raise TaskError(
+                "The factory returned the same environment twice. It must make a new one each call. "
+                "If only one can exist, set envs=1 (--envs 1)."
+            )
+        self._envs.append(env)
+        self._readers.append(MaskReader(env, self._task.interface.actions, self._task.settings.action_masks))
+        self._latest.append(())
+        return env
+
+    def reset(self, index: int, seed: int) -> Float[np.ndarray, " size"]:
+        self._latest[index] = result = checked_reset(self._envs[index], seed)
         return self._codec.encode_each([result[0]])[0]
 
-    def step(self, actions: np.ndarray, copies: slice = ALL) -> Outcome:
-        results = [env.step(action) for env, action in zip(self._envs[copies], actions, strict=True)]
+    def step(self, actions: Shaped[np.ndarray, " envs *shape"], first: int = 0) -> Outcome:
+        rows = slice(first, first + len(actions))
+        self._latest[rows] = results = [env.step(action) for env, action in zip(self._envs[rows], actions, strict=True)]
         if len(results[0]) != 5:
-            raise SettingError("step must return (observation, reward, terminated, truncated, info).")
-        observations, rewards, terminated, truncated, _ = zip(*results, strict=True)
+            raise TaskError(f"The task's step returned {len(results[0])} values. {OLD_API}")
+        observations, rewards, terminated, truncated, infos = zip(*results, strict=True)
         return Outcome(
             self._codec.encode_each(observations),
             _one_each("reward", rewards, np.float64),
             _one_each("terminated", terminated, np.bool_),
             _one_each("truncated", truncated, np.bool_),
+            infos,
         )
 
+    def masks(self) -> Bool[np.ndarray, "envs choices"] | None:
+        masks = [reader(latest[0], latest[-1]) for reader, latest in zip(self._readers, self._latest, strict=True)]
+        if all(mask is None for mask in masks):
+            return None
+        allowed = np.ones(sum(self._task.interface.actions.choices), bool)
+        return np.array([allowed if mask is None else mask for mask in masks])
+
     def close(self) -> None:
-        for env in self._envs:
-            env.close()
+        while self._envs:
+            close_env(self._envs.pop())
 
 
-def _one_each(name: str, values: Sequence[object], dtype: type) -> np.ndarray:
+def checked_reset(env: gym.Env, seed: int) -> tuple[Any, dict[str, Any]]:
+    result = env.reset(seed=seed)
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+        raise TaskError(f"The task's reset did not return (observation, info). {OLD_API}")
+    return result
+
+
+def _one_each(name: str, values: Sequence[object], dtype: type) -> Shaped[np.ndarray, " envs"]:
     try:
         return np.array(values, dtype).reshape(len(values))
     except (ValueError, TypeError):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
+from jaxtyping import Float
 
 from taylorpg.errors import SettingError, TaskError
 
@@ -41,8 +42,7 @@ class Part:
         except (ValueError, TypeError) as error:
             raise SettingError(f"{self.label} must be numbers of shape {self.shape}: {error}") from error
 
-    def encode(self, batch: Any, dtype: str) -> np.ndarray:
-        """[B, *shape] to [B, size]."""
+    def encode(self, batch: Any, dtype: str) -> Float[np.ndarray, "batch size"]:
         values = self.numbers(batch, dtype)
         if values.shape[1:] != self.shape:
             raise SettingError(f"{self.label} has shape {values.shape[1:]}, but its space has {self.shape}.")
@@ -82,13 +82,13 @@ class ObservationCodec:
     def size(self) -> int:
         return sum(part.size for part in self.parts)
 
-    def encode_each(self, observations: Sequence[Any]) -> np.ndarray:
-        """A list of B observations to a new array [B, size]."""
+    def encode_each(self, observations: Sequence[Any]) -> Float[np.ndarray, "batch size"]:
+        """A list of observations to a new array."""
         columns = [part.encode([part.pick(one) for one in observations], self.dtype) for part in self.parts]
         return columns[0] if len(columns) == 1 else np.concatenate(columns, axis=1)
 
-    def encode(self, observation: Any) -> tuple[np.ndarray, bool]:
-        """One observation or a batch to [B, size], and whether it was a batch.
+    def encode(self, observation: Any) -> tuple[Float[np.ndarray, "batch size"], bool]:
+        """One observation or a batch to rows, and whether it was a batch.
 
         A batch is a list of observations, or has a leading axis on every array as in Gymnasium's
         vector environments.

@@ -1,73 +1,102 @@
-"""A task: how to make it, and what an agent needs to know about it."""
+"""A task: how to make it, and what the first environment made of it showed."""
 
 import contextlib
 import functools
+import importlib
 import importlib.machinery
 import logging
 import sys
-import traceback
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 
 from taylorpg.envs.actions import ActionCodec
+from taylorpg.envs.failures import OLD_API, close_env, task_failures, warn_if_closed
+from taylorpg.envs.interface import Interface
+from taylorpg.envs.layers import layers, may_repeat_steps, time_limit
 from taylorpg.envs.observations import ObservationCodec
-from taylorpg.errors import SettingError, TaskError, suggest
+from taylorpg.errors import TaskError, suggest
+from taylorpg.settings import TaskSettings
+from taylorpg.system.processes import Offspring
 
 Factory = Callable[[], gym.Env]
 
 
-@dataclass(frozen=True)
-class Interface:
-    """What an agent sees of its task."""
-
-    observations: ObservationCodec
-    actions: ActionCodec
-    time_limit: int | None
-
-    @classmethod
-    def of(cls, env: gym.Env) -> "Interface":
-        for name in ("observation_space", "action_space"):
-            if not isinstance(getattr(env, name, None), gym.Space):
-                raise TaskError(f"The task has no {name}. Set it to a Gymnasium space in __init__.")
-        return cls(ObservationCodec.of(env.observation_space), ActionCodec.of(env.action_space), _limit(env))
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Interface":
-        observations = ObservationCodec.from_json(stored["observations"])
-        return cls(observations, ActionCodec.from_json(stored["actions"]), stored["time_limit"])
-
-
-@dataclass(frozen=True)
 class Task:
-    name: str
-    factory: Factory
-    interface: Interface
-    spec: gym.envs.registration.EnvSpec | None
-    """Set only for a task given by id, since a factory may have changed anything."""
+    """Opening a task makes one environment, to learn its spaces and to fail early. `make` hands that one out first."""
 
-    def make(self) -> gym.Env:
-        return _make(self.factory, self.name)
+    def __init__(self, source: str | Factory, settings: TaskSettings | None = None) -> None:
+        if isinstance(source, gym.Env) or not (isinstance(source, str) or callable(source)):
+            raise TaskError(
+                "The task must be an id or a function that makes a new environment, such as "
+                f"`lambda: MyEnv()`, not a {type(source).__name__}."
+            )
+        self.settings = settings or TaskSettings()
+        self.name = source if isinstance(source, str) else "from the factory"
+        maker = functools.partial(_make_id, source) if isinstance(source, str) else source
+        self.factory = functools.partial(maker, **self.settings.env_kwargs)
+        self.offspring: Offspring | None = Offspring()
+        self.unused: gym.Env | None = None
+        self.unused = env = self.make()
+        try:
+            self._inspect(env, by_id=isinstance(source, str))
+        except BaseException:
+            self.close()
+            raise
 
-
-def open_task(source: str | Factory, kwargs: Mapping[str, Any] | None = None) -> Task:
-    """Make the task once, to learn its spaces and to fail early if it cannot be made."""
-    if isinstance(source, gym.Env) or not (isinstance(source, str) or callable(source)):
-        raise TaskError(
-            "The task must be an id or a function that makes a new environment, such as "
-            f"`lambda: MyEnv()`, not a {type(source).__name__}."
-        )
-    by_id = isinstance(source, str)
-    maker = functools.partial(_make_id, source) if isinstance(source, str) else source
-    factory = functools.partial(maker, **(kwargs or {}))
-    name = str(source) if by_id else "from the factory"
-    with contextlib.closing(_make(factory, name)) as env:
+    def _inspect(self, env: gym.Env, by_id: bool) -> None:
+        for name in ("observation_space", "action_space"):
+            if not isinstance(space := getattr(env, name, None), gym.Space):
+                cure = "Set it to a Gymnasium space in __init__." if space is None else OLD_API
+                raise TaskError(f"The task has no {name} of Gymnasium's. {cure}")
+        spec = env.spec
+        # Only for a task given by id, since a factory may have changed anything.
+        self.spec = spec if by_id else None
         if not by_id:
-            name = env.spec.id if env.spec else type(env.unwrapped).__name__
-        return Task(name, factory, Interface.of(env), env.spec if by_id else None)
+            self.name = spec.id if spec else type(env.unwrapped).__name__
+        self.classes = [type(layer) for layer in layers(env)]
+        entry = spec and spec.entry_point
+        self.creator = gym.envs.registration.load_env_creator(entry) if isinstance(entry, str) else entry
+        scale = self.settings.action_scale
+        actions = ActionCodec.of(env.action_space, None if isinstance(scale, str) else scale)
+        self.interface = Interface(ObservationCodec.of(env.observation_space), actions, time_limit(env, actions))
+        if may_repeat_steps(env):
+            # Measuring its time limit has stepped it.
+            self.close()
+            self.unused = self.make()
+
+    def make(self, **keywords: Any) -> gym.Env:
+        """A new environment, which the caller must close."""
+        if keywords:
+            self.close()
+        if self.unused is not None:
+            env, self.unused = self.unused, None
+            return env
+        with task_failures(f"Making the task {self.name}"), _mujoco_warnings_logged():
+            env = self.factory(**keywords)
+        if not isinstance(env, gym.Env):
+            is_old = hasattr(env, "step") and not hasattr(env, "num_envs")
+            cure = OLD_API if is_old else "It must return one gymnasium.Env."
+            raise TaskError(f"The factory returned a {type(env).__name__}, not one gymnasium.Env. {cure}")
+        warn_if_closed(env)
+        return env
+
+    def close(self) -> None:
+        if self.unused is not None:
+            close_env(self.make())
+
+    def __enter__(self) -> "Task":
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self.close()
+        if self.offspring:
+            self.offspring.release()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"unused": None, "offspring": None}
 
 
 def names_module_within(task_id: str, folder: Path) -> bool:
@@ -81,50 +110,19 @@ def names_module_within(task_id: str, folder: Path) -> bool:
     return False
 
 
-@contextlib.contextmanager
-def task_failures() -> Iterator[None]:
-    """Report whatever goes wrong while a task runs as the task's failure."""
-    try:
-        yield
-    except TaskError:
-        raise
-    except SettingError as error:
-        raise TaskError(f"The task broke Gymnasium's interface: {error}") from error
-    except Exception as error:
-        raise TaskError(f"The task raised {describe_exception(error)}.") from error
-    except SystemExit as error:
-        # A subclass is our own SIGTERM. A task's exit(0) must not pass for a finished run.
-        if type(error) is not SystemExit:
-            raise
-        raise TaskError(f"The task raised {describe_exception(error)}. Remove its call to exit.") from error
-
-
-def describe_exception(error: BaseException) -> str:
-    """The type, text and place of an exception, in one line."""
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__}: {error} ({Path(frame.filename).name}, line {frame.lineno})"
-
-
-def _make(factory: Factory, name: str) -> gym.Env:
-    try:
-        with _mujoco_warnings_logged():
-            env = factory()
-    except TaskError:
-        raise
-    except Exception as error:
-        raise TaskError(f"Making the task {name} failed with {describe_exception(error)}.") from error
-    if not isinstance(env, gym.Env):
-        raise TaskError(f"The factory returned a {type(env).__name__}. It must return one gymnasium.Env.")
-    return env
-
-
 def _make_id(task_id: str, /, **kwargs: Any) -> gym.Env:
     module, _, name = task_id.rpartition(":")
-    if module and str(Path.cwd()) not in sys.path:
-        # Installed commands, unlike `python`, do not search the working folder.
-        sys.path.append(str(Path.cwd()))
+    if module:
+        if str(Path.cwd()) not in sys.path:
+            # Installed commands, unlike `python`, do not search the working folder.
+            sys.path.append(str(Path.cwd()))
+        importlib.import_module(module)
+    if name in gym.registry and isinstance(entry := gym.registry[name].entry_point, str):
+        # If this task uses MuJoCo, that is loaded now, in the order that the task's own imports give.
+        gym.envs.registration.load_env_creator(entry)
     try:
-        return gym.make(task_id, **kwargs)
+        with _mujoco_warnings_logged():
+            return gym.make(name, **kwargs)
     except (gym.error.UnregisteredEnv, gym.error.DeprecatedEnv) as error:
         raise TaskError(
             f"Unknown task {task_id!r}. {suggest(name, gym.registry, otherwise=str(error))} "
@@ -135,20 +133,8 @@ def _make_id(task_id: str, /, **kwargs: Any) -> gym.Env:
 @contextlib.contextmanager
 def _mujoco_warnings_logged() -> Iterator[None]:
     """Loading a model can warn, and MuJoCo's own handler leaves a log file in the working folder."""
-    import mujoco
-
-    previous = mujoco.get_mju_user_warning()
-    mujoco.set_mju_user_warning(logging.getLogger("taylorpg.mujoco").info)
-    try:
+    with contextlib.ExitStack() as stack:
+        if mujoco := sys.modules.get("mujoco"):
+            stack.callback(mujoco.set_mju_user_warning, mujoco.get_mju_user_warning())
+            mujoco.set_mju_user_warning(logging.getLogger("taylorpg.mujoco").info)
         yield
-    finally:
-        mujoco.set_mju_user_warning(previous)
-
-
-def _limit(env: gym.Env) -> int | None:
-    limits = [env.spec.max_episode_steps if env.spec else None]
-    while isinstance(env, gym.Wrapper):
-        if isinstance(env, gym.wrappers.TimeLimit):
-            limits.append(env._max_episode_steps)
-        env = env.env
-    return min((int(limit) for limit in limits if limit), default=None)

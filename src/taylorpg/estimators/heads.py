@@ -1,8 +1,8 @@
 """Taylor advantages from one critic head per order."""
 
-from dataclasses import dataclass
+from jaxtyping import Bool, Float
 
-from taylorpg.arrays import Array
+from taylorpg.arrays import Array, Scalar
 from taylorpg.estimators.steps import Estimate, Steps, check_fraction, checked_steps
 from taylorpg.expansion import Expansion
 
@@ -11,11 +11,11 @@ def advantages(
     expansion: Expansion,
     lam: float = 0.95,
     *,
-    rewards: Array,
-    terminated: Array,
-    truncated: Array,
-    values: Array,
-    next_values: Array,
+    rewards: Float[Array, " time *envs"],
+    terminated: Bool[Array, " time *envs"],
+    truncated: Bool[Array, " time *envs"],
+    values: Float[Array, "time *envs heads"],
+    next_values: Float[Array, "time *envs heads"],
 ) -> Estimate:
     """Estimate Q_K − V_K, where V_K = Σ_k ρᵏ U_k, in O(T·K). Order 0 is GAE(γ, λ).
 
@@ -31,11 +31,11 @@ def advantages(
     Args:
         expansion: γ, γ' and the order K.
         lam: λ, from 0 (trust the critic) to 1 (trust the rewards).
-        rewards: [T, ...], the reward of step t.
-        terminated: [T, ...], whether step t ended the episode for good.
-        truncated: [T, ...], whether the episode was cut off after step t.
-        values: [T, ..., K + 1], the heads at the observation before step t.
-        next_values: [T, ..., K + 1], the heads at the observation after step t, before any reset.
+        rewards: the reward of step t.
+        terminated: whether step t ended the episode for good.
+        truncated: whether the episode was cut off after step t.
+        values: the K + 1 heads at the observation before step t.
+        next_values: the K + 1 heads at the observation after step t, before any reset.
     """
     steps = checked_steps(
         expansion.order + 1,
@@ -45,13 +45,22 @@ def advantages(
         values=values,
         next_values=next_values,
     )
-    by_head = head_advantages(steps, expansion.gamma, lam)
-    powers = steps.library.constant([expansion.rho**k for k in range(expansion.order + 1)], by_head.dtype)
-    return steps.estimate(powers * by_head, by_head + steps.values)
+    return heads_estimate(steps, expansion.gamma, lam, order_shares(expansion))
 
 
-def head_advantages(steps: Steps, gamma: float, lam: float) -> Array:
-    """A_k(t) of every head, [T, ..., heads]."""
+def order_shares(expansion: Expansion) -> list[float]:
+    """ρᵏ for each head."""
+    return [expansion.rho**k for k in range(expansion.order + 1)]
+
+
+def heads_estimate(steps: Steps, gamma: Scalar, lam: Scalar, shares: Float[Array, " heads"]) -> Estimate:
+    """`advantages` from numbers that may be traced, so that one compiled call serves every discount."""
+    by_head = head_advantages(steps, gamma, lam)
+    return steps.estimate(steps.library.constant(shares, by_head.dtype) * by_head, by_head + steps.values)
+
+
+def head_advantages(steps: Steps, gamma: Scalar, lam: Scalar) -> Float[Array, "time *envs heads"]:
+    """A_k(t) of every head."""
     check_fraction("lam", lam)
     xp = steps.library.xp
 
@@ -65,18 +74,3 @@ def head_advantages(steps: Steps, gamma: float, lam: float) -> Array:
 
     errors = one_step_back(steps.rewards[..., None], steps.next_values) - steps.values
     return steps.library.scan_backward(accumulate, xp.zeros_like(errors[0]), (errors, steps.continues))
-
-
-@dataclass(frozen=True)
-class Heads:
-    """`advantages` with its settings, as a value to hand to a training loop."""
-
-    expansion: Expansion
-    lam: float
-
-    @property
-    def heads(self) -> int:
-        return self.expansion.order + 1
-
-    def __call__(self, **steps: Array) -> Estimate:
-        return advantages(self.expansion, self.lam, **steps)

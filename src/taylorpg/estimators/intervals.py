@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
+from jaxtyping import Float
 
 
-def t_margin(samples: np.ndarray, confidence: float = 0.95) -> np.ndarray:
+def t_margin(samples: Float[np.ndarray, " samples *shape"], confidence: float = 0.95) -> Float[np.ndarray, "*shape"]:
     """Half the width of the t interval of the mean over axis 0, ignoring NaN; NaN with under two samples."""
     from scipy.special import stdtrit
 

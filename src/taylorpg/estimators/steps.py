@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Bool, Float
 
 from taylorpg.arrays import Array, Library, library_of
 from taylorpg.errors import SettingError
@@ -11,12 +12,12 @@ from taylorpg.errors import SettingError
 class Estimate(NamedTuple):
     """An estimator's result. No gradient flows through any of it."""
 
-    advantages: Array
-    """[T, ...]"""
-    targets: Array
-    """[T, ..., heads]: what each critic head should have predicted."""
-    terms: Array
-    """[T, ..., heads]: each order's share ρᵏ A_k of the advantage."""
+    advantages: Float[Array, " time *envs"]
+    """For the policy's loss."""
+    targets: Float[Array, "time *envs heads"]
+    """What each critic head should have predicted."""
+    terms: Float[Array, "time *envs heads"]
+    """Each order's share ρᵏ A_k of the advantage."""
 
 
 class Steps(NamedTuple):
@@ -24,14 +25,14 @@ class Steps(NamedTuple):
 
     library: Library
     result_type: Any
-    rewards: Array
-    values: Array
-    next_values: Array
+    rewards: Float[Array, " time *envs"]
+    values: Float[Array, "time *envs heads"]
+    next_values: Float[Array, "time *envs heads"]
     """Zero where the step terminated."""
-    continues: Array
-    """[T, ..., 1]: whether the next row is the same episode's next step."""
+    continues: Bool[Array, "time *envs 1"]
+    """Whether the next row is the same episode's next step."""
 
-    def estimate(self, terms: Array, targets: Array) -> Estimate:
+    def estimate(self, terms: Float[Array, "time *envs heads"], targets: Float[Array, "time *envs heads"]) -> Estimate:
         parts = (terms.sum(-1), targets, terms)
         return Estimate(*(self.library.constant(part, self.result_type) for part in parts))
 
@@ -43,7 +44,13 @@ def check_fraction(name: str, value: Any) -> None:
 
 
 def checked_steps(
-    heads: int, *, rewards: Array, terminated: Array, truncated: Array, values: Array, next_values: Array
+    heads: int,
+    *,
+    rewards: Float[Array, " time *envs"],
+    terminated: Bool[Array, " time *envs"],
+    truncated: Bool[Array, " time *envs"],
+    values: Float[Array, "time *envs heads"],
+    next_values: Float[Array, "time *envs heads"],
 ) -> Steps:
     """Refuse any shape that would broadcast, and bring the arrays to one library and type."""
     library = library_of(values, next_values, rewards, terminated, truncated)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from jaxtyping import Float, Int
 
 from taylorpg.arrays import Array
 from taylorpg.errors import SettingError, suggest
@@ -38,15 +39,17 @@ class Weighting:
         discount = {"uniform": 1.0, "gamma": expansion.gamma, "gamma-prime": expansion.gamma_prime}[self.name]
         return [Expansion(discount, discount, 0)]
 
-    def __call__(self, t: np.ndarray) -> np.ndarray:
-        """The weights at episode steps `t`: [..., 1], or for `full` [..., K + 1] holding w_{K−k}(t)."""
+    def __call__(self, t: Int[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape #heads"]:
+        """The weights at episode steps `t`: one each, or for `full` w_{K−k}(t) for each head k."""
         distinct, position = np.unique(t, return_inverse=True)
         table = np.stack([curve.weights(distinct) for curve in self._curves()], axis=-1)
         return table[position.reshape(np.shape(t))]
 
 
-def weighted_advantages(terms: Array, weights: Array, *, normalise: bool = True) -> Array:
-    """Σ_k weights_k · terms_k over the last axis, for `terms` of shape [samples, heads].
+def weighted_advantages(
+    terms: Float[Array, "samples heads"], weights: Float[Array, " samples #heads"], *, normalise: bool = True
+) -> Float[Array, " samples"]:
+    """Σ_k weights_k · terms_k over the heads.
 
     Normalising comes first, so that a sample of weight 0 gives no gradient. Each term is centred and
     all share one scale, which keeps the orders in proportion.

@@ -1,14 +1,12 @@
 """The paper's first-order estimator, which needs only the ordinary critic."""
 
-from dataclasses import dataclass
-from typing import ClassVar
-
 import numpy as np
+from jaxtyping import Float
 
-from taylorpg.arrays import Array
+from taylorpg.arrays import Array, Scalar
 from taylorpg.errors import SettingError
-from taylorpg.estimators.heads import head_advantages
-from taylorpg.estimators.steps import Estimate, check_fraction, checked_steps
+from taylorpg.estimators.heads import head_advantages, heads_estimate
+from taylorpg.estimators.steps import Estimate, Steps, check_fraction, checked_steps
 from taylorpg.expansion import Expansion
 
 
@@ -30,33 +28,36 @@ def window_advantages(
         raise SettingError(f"window must be at least 1, not {window}.")
     check_fraction("eta", eta)
     steps = checked_steps(1, **arrays)
-    library, xp = steps.library, steps.library.xp
-    gae = head_advantages(steps, expansion.gamma, lam)
-    action_values = gae + steps.values
     if expansion.order == 0:
-        return steps.estimate(gae, action_values)
+        return heads_estimate(steps, expansion.gamma, lam, [1.0])
+    return window_estimate(steps, expansion.gamma, lam, window_shares(expansion, window, eta))
+
+
+def window_shares(expansion: Expansion, window: int, eta: float) -> Float[np.ndarray, " window"]:
+    """η ρ c_s for s = 1..H."""
+    decay = expansion.gamma ** np.arange(window)
+    return eta * expansion.rho * decay / decay.sum()
+
+
+def window_weights(
+    expansion: Expansion, window: int, eta: float, t: Float[np.ndarray, " delays"]
+) -> Float[np.ndarray, " delays"]:
+    """The weight that order 1 of `window_advantages` gives a reward t steps ahead."""
+    lag = t[:, None] - 1 - np.arange(window)
+    later = np.where(lag >= 0, expansion.gamma ** np.maximum(lag, 0), 0)
+    return expansion.gamma**t + later @ window_shares(expansion, window, eta)
+
+
+def window_estimate(steps: Steps, gamma: Scalar, lam: Scalar, shares: Float[Array, " window"]) -> Estimate:
+    """Order 1 of `window_advantages`, from numbers that may be traced."""
+    library, xp = steps.library, steps.library.xp
+    gae = head_advantages(steps, gamma, lam)
+    action_values, shares = gae + steps.values, library.constant(shares, gae.dtype)
 
     def slide(later: Array, following: Array, last_value: Array, continues: Array) -> Array:
         return xp.where(continues, xp.concatenate([following, later[..., :-1]], axis=-1), last_value)
 
-    decay = expansion.gamma ** np.arange(window)
-    shares = library.constant(decay / decay.sum(), gae.dtype)
     # The row that wraps round is never read, since the last row does not continue.
     rows = (xp.roll(action_values, -1, 0), steps.next_values, steps.continues)
     ahead = library.scan_backward(slide, xp.zeros_like(gae[0] * shares), rows)
-    correction = (ahead * shares).sum(-1)[..., None] - steps.values
-    return steps.estimate(gae + eta * expansion.rho * correction, action_values)
-
-
-@dataclass(frozen=True)
-class Window:
-    """`window_advantages` with its settings, as a value to hand to a training loop."""
-
-    expansion: Expansion
-    lam: float
-    window: int
-    eta: float
-    heads: ClassVar[int] = 1
-
-    def __call__(self, **steps: Array) -> Estimate:
-        return window_advantages(self.expansion, self.lam, window=self.window, eta=self.eta, **steps)
+    return steps.estimate(gae + ((ahead - steps.values) * shares).sum(-1)[..., None], action_values)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from numbers import Integral
 
 import numpy as np
+from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from taylorpg.errors import SettingError
@@ -22,7 +23,9 @@ class Chain:
         self.rewards = (self.policy * mdp.rewards).sum(axis=1)
         self._factors: dict[float, tuple[np.ndarray, np.ndarray]] = {}
 
-    def solve(self, gamma: float, vector: np.ndarray, transposed: bool = False) -> np.ndarray:
+    def solve(
+        self, gamma: float, vector: Float[np.ndarray, " states"], transposed: bool = False
+    ) -> Float[np.ndarray, " states"]:
         """(I − γP)⁻¹ vector, or the same with Pᵀ."""
         from scipy.linalg import lu_factor, lu_solve
 
@@ -32,26 +35,30 @@ class Chain:
             self._factors[gamma] = lu_factor(np.eye(self.mdp.states) - gamma * self.matrix, check_finite=False)
         return lu_solve(self._factors[gamma], vector, trans=int(transposed), check_finite=False)
 
-    def powers(self, gamma: float, scale: float, vector: np.ndarray, transposed: bool = False) -> Iterator[np.ndarray]:
+    def powers(
+        self, gamma: float, scale: float, vector: Float[np.ndarray, " states"], transposed: bool = False
+    ) -> Iterator[Float[np.ndarray, " states"]]:
         """vector, N vector, N² vector, ... for N = scale · (I − γP)⁻¹ P, or for Nᵀ."""
         matrix = self.matrix.T if transposed else self.matrix
         while True:
             yield vector
             vector = scale * self.solve(gamma, matrix @ vector, transposed)
 
-    def series(self, expansion: Expansion, vector: np.ndarray, transposed: bool = False) -> np.ndarray:
-        """[K + 1, S]: Mᵏ vector for each order k."""
+    def series(
+        self, expansion: Expansion, vector: Float[np.ndarray, " states"], transposed: bool = False
+    ) -> Float[np.ndarray, "orders states"]:
+        """Mᵏ vector for each order k."""
         if (expansion.order + 1) * self.mdp.rewards.size > MAX_ENTRIES:
             raise SettingError(f"order × states × actions must be at most {MAX_ENTRIES:,}. Lower the order.")
         powers = self.powers(expansion.gamma, expansion.gap, vector, transposed)
         return np.array(list(itertools.islice(powers, expansion.order + 1)))
 
-    def terms(self, expansion: Expansion) -> np.ndarray:
-        """[K + 1, S]: Mᵏ V_γ."""
+    def terms(self, expansion: Expansion) -> Float[np.ndarray, "orders states"]:
+        """Mᵏ V_γ."""
         return self.series(expansion, self.solve(expansion.gamma, self.rewards))
 
-    def q_terms(self, expansion: Expansion) -> np.ndarray:
-        """[K + 1, S, A]. One step of look-ahead from V's terms spares the larger state-action chain."""
+    def q_terms(self, expansion: Expansion) -> Float[np.ndarray, "orders states actions"]:
+        """One step of look-ahead from V's terms spares the larger state-action chain."""
         terms = self.terms(expansion)
         ahead = expansion.gamma * terms
         ahead[1:] += expansion.gap * terms[:-1]
@@ -59,11 +66,13 @@ class Chain:
         result[0] += self.mdp.rewards
         return result
 
-    def occupancy_terms(self, expansion: Expansion) -> np.ndarray:
-        """[K + 1, S], summing to Σ_t w_K(t) Pr(x_t = x)."""
+    def occupancy_terms(self, expansion: Expansion) -> Float[np.ndarray, "orders states"]:
+        """They sum to Σ_t w_K(t) Pr(x_t = x)."""
         return self.series(expansion, self.solve(expansion.gamma, self.mdp.start, transposed=True), transposed=True)
 
-    def sum_over(self, horizon: int | None, vector: np.ndarray, transposed: bool = False) -> np.ndarray:
+    def sum_over(
+        self, horizon: int | None, vector: Float[np.ndarray, " states"], transposed: bool = False
+    ) -> Float[np.ndarray, " states"]:
         """Σ_{t<T} Pᵗ vector, or the same with Pᵀ."""
         matrix, total = self.matrix.T if transposed else self.matrix, np.zeros_like(vector)
         for _ in range(checked_horizon(horizon)):

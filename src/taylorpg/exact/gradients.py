@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from taylorpg.errors import SettingError, suggest
@@ -36,21 +37,21 @@ def recipe(update: str, expansion: Expansion) -> Recipe:
     }[update]
 
 
-def softmax(logits: ArrayLike) -> np.ndarray:
-    """The policy [S, A] of `logits`."""
+def softmax(logits: ArrayLike) -> Float[np.ndarray, "states actions"]:
+    """The policy of `logits`."""
     values = np.asarray(logits, dtype=np.float64)
     unnormalised = np.exp(values - values.max(axis=-1, keepdims=True))
     return unnormalised / unnormalised.sum(axis=-1, keepdims=True)
 
 
-def softmax_policy(mdp: MDP, logits: ArrayLike) -> np.ndarray:
+def softmax_policy(mdp: MDP, logits: ArrayLike) -> Float[np.ndarray, "states actions"]:
     return softmax(finite_array("logits", logits, mdp.rewards.shape))
 
 
 def gradient(
     mdp: MDP, logits: ArrayLike, expansion: Expansion, update: str = "full", horizon: int | None = None
-) -> np.ndarray:
-    """One of `UPDATES` from `mdp.start`, [S, A]. `common` and `taylor-advantages` sum over `horizon` steps."""
+) -> Float[np.ndarray, "states actions"]:
+    """One of `UPDATES` from `mdp.start`. `common` and `taylor-advantages` sum over `horizon` steps."""
     weights, q, staggered = recipe(update, expansion)
     chain = Chain(mdp, softmax_policy(mdp, logits))
     if weights is None:
@@ -61,8 +62,10 @@ def gradient(
     return _expected_score(chain, (visits[..., None] * chain.q_terms(q)).sum(axis=0))
 
 
-def remainder(mdp: MDP, logits: ArrayLike, expansion: Expansion, horizon: int | None = None) -> np.ndarray:
-    """What the `partial` update lacks of ∇V_γ' or, given a `horizon`, what `common` does, [S, A].
+def remainder(
+    mdp: MDP, logits: ArrayLike, expansion: Expansion, horizon: int | None = None
+) -> Float[np.ndarray, "states actions"]:
+    """What the `partial` update lacks of ∇V_γ' or, given a `horizon`, what `common` does.
 
     The first is the gradient through the dual weights with V_γ held fixed. The second adds the
     difference between weighting steps by γ'ᵗ and by 1 up to the horizon.
@@ -77,5 +80,7 @@ def remainder(mdp: MDP, logits: ArrayLike, expansion: Expansion, horizon: int | 
     return _expected_score(chain, weighted_q)
 
 
-def _expected_score(chain: Chain, weighted_q: np.ndarray) -> np.ndarray:
+def _expected_score(
+    chain: Chain, weighted_q: Float[np.ndarray, "states actions"]
+) -> Float[np.ndarray, "states actions"]:
     return chain.policy * (weighted_q - (chain.policy * weighted_q).sum(axis=1, keepdims=True))

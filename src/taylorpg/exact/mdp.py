@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from taylorpg.errors import SettingError
@@ -60,7 +61,7 @@ class MDP:
         distribution("table", total[..., None], (*total.shape, 1))
         return cls(transitions, rewards, start)
 
-    def uniform_policy(self) -> np.ndarray:
+    def uniform_policy(self) -> Float[np.ndarray, "states actions"]:
         return np.full((self.states, self.actions), 1 / self.actions)
 
 

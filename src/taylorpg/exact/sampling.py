@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from taylorpg.errors import SettingError
@@ -16,13 +17,13 @@ from taylorpg.expansion import Expansion
 class Trajectories(NamedTuple):
     """[T, N] arrays. Once an episode has ended `alive` is False, and states, actions and rewards are 0."""
 
-    states: np.ndarray
-    actions: np.ndarray
-    rewards: np.ndarray
-    alive: np.ndarray
+    states: Int[np.ndarray, "time episodes"]
+    actions: Int[np.ndarray, "time episodes"]
+    rewards: Float[np.ndarray, "time episodes"]
+    alive: Bool[np.ndarray, "time episodes"]
 
-    def along(self, per_state: np.ndarray) -> np.ndarray:
-        """`per_state` [S, ...] at each step, [T, N, ...], and 0 after an episode's end."""
+    def along(self, per_state: np.ndarray) -> Float[np.ndarray, "time episodes *shape"]:
+        """`per_state` [S, ...] at each step, and 0 after an episode's end."""
         values = np.asarray(per_state, dtype=np.float64)[self.states]
         values[~self.alive] = 0
         return values
@@ -58,8 +59,8 @@ def _draw(cumulative: np.ndarray, rows: tuple[np.ndarray, ...], rng: np.random.G
     return index
 
 
-def sampled_returns(sample: Trajectories, expansion: Expansion) -> np.ndarray:
-    """Σ_s w_K(s) r_{t+s} for every step, [T, N]: an estimate of Q_K, short of any rewards past the cut."""
+def sampled_returns(sample: Trajectories, expansion: Expansion) -> Float[np.ndarray, "time episodes"]:
+    """Σ_s w_K(s) r_{t+s} for every step: an estimate of Q_K, short of any rewards past the cut."""
     return _weighted_returns(sample.rewards, expansion, np.ones((len(sample.rewards), 1)))
 
 
@@ -70,8 +71,8 @@ def sampled_gradients(
     expansion: Expansion,
     update: str = "full",
     horizon: int | None = None,
-) -> np.ndarray:
-    """Each trajectory's estimate of `exact.gradient` from its own returns, with no baseline, [N, S, A]."""
+) -> Float[np.ndarray, "episodes states actions"]:
+    """Each trajectory's estimate of `exact.gradient` from its own returns, with no baseline."""
     weights, q, staggered = recipe(update, expansion)
     (length, count), policy = sample.rewards.shape, softmax_policy(mdp, logits)
     _check_size("trajectories × states × actions", count, policy.size)
@@ -87,7 +88,9 @@ def sampled_gradients(
     return taken - policy * taken.sum(axis=-1, keepdims=True)
 
 
-def _weighted_returns(rewards: np.ndarray, expansion: Expansion, weights: np.ndarray) -> np.ndarray:
+def _weighted_returns(
+    rewards: np.ndarray, expansion: Expansion, weights: np.ndarray
+) -> Float[np.ndarray, "time episodes"]:
     """Σ_k weights[t, k] G_k(t), where G_k(t) = Σ_s C(s, k) Dᵏ γ^{s−k} r_{t+s}."""
     by_order, result = np.zeros((expansion.order + 1, rewards.shape[1])), np.empty(rewards.shape)
     for t in reversed(range(len(rewards))):

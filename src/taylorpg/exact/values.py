@@ -4,6 +4,7 @@ import itertools
 from dataclasses import replace
 
 import numpy as np
+from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from taylorpg.errors import SettingError
@@ -14,48 +15,48 @@ from taylorpg.expansion import Expansion
 MAX_SEARCHED_ORDER = 100_000
 
 
-def value(mdp: MDP, policy: ArrayLike, gamma: float) -> np.ndarray:
-    """V_γ, [S]."""
+def value(mdp: MDP, policy: ArrayLike, gamma: float) -> Float[np.ndarray, " states"]:
+    """V_γ."""
     return taylor_value(mdp, policy, plain(gamma))
 
 
-def q_value(mdp: MDP, policy: ArrayLike, gamma: float) -> np.ndarray:
-    """Q_γ, [S, A]."""
+def q_value(mdp: MDP, policy: ArrayLike, gamma: float) -> Float[np.ndarray, "states actions"]:
+    """Q_γ."""
     return taylor_q_value(mdp, policy, plain(gamma))
 
 
-def terms(mdp: MDP, policy: ArrayLike, expansion: Expansion) -> np.ndarray:
-    """Mᵏ V_γ for k ≤ K, [K + 1, S]."""
+def terms(mdp: MDP, policy: ArrayLike, expansion: Expansion) -> Float[np.ndarray, "orders states"]:
+    """Mᵏ V_γ for k ≤ K."""
     return Chain(mdp, policy).terms(expansion)
 
 
-def q_terms(mdp: MDP, policy: ArrayLike, expansion: Expansion) -> np.ndarray:
-    """The terms of Q_K, [K + 1, S, A]."""
+def q_terms(mdp: MDP, policy: ArrayLike, expansion: Expansion) -> Float[np.ndarray, "orders states actions"]:
+    """The terms of Q_K."""
     return Chain(mdp, policy).q_terms(expansion)
 
 
-def taylor_value(mdp: MDP, policy: ArrayLike, expansion: Expansion) -> np.ndarray:
-    """V_K = Σ_{k≤K} Mᵏ V_γ, [S]."""
+def taylor_value(mdp: MDP, policy: ArrayLike, expansion: Expansion) -> Float[np.ndarray, " states"]:
+    """V_K = Σ_{k≤K} Mᵏ V_γ."""
     return terms(mdp, policy, expansion).sum(axis=0)
 
 
-def taylor_q_value(mdp: MDP, policy: ArrayLike, expansion: Expansion) -> np.ndarray:
-    """Q_K, [S, A]."""
+def taylor_q_value(mdp: MDP, policy: ArrayLike, expansion: Expansion) -> Float[np.ndarray, "states actions"]:
+    """Q_K."""
     return q_terms(mdp, policy, expansion).sum(axis=0)
 
 
-def heads(mdp: MDP, policy: ArrayLike, expansion: Expansion) -> np.ndarray:
-    """What a perfect critic outputs, [S, K + 1]: U_k, for which V_K = Σ_k ρᵏ U_k. They are the terms at γ' = 1."""
+def heads(mdp: MDP, policy: ArrayLike, expansion: Expansion) -> Float[np.ndarray, "states orders"]:
+    """What a perfect critic outputs: U_k, for which V_K = Σ_k ρᵏ U_k. They are the terms at γ' = 1."""
     return terms(mdp, policy, replace(expansion, gamma_prime=1)).T
 
 
-def residual(mdp: MDP, policy: ArrayLike, expansion: Expansion) -> np.ndarray:
-    """M^{K+1} V_γ', [S], which is V_γ' − V_K by the paper's Proposition 3.1."""
+def residual(mdp: MDP, policy: ArrayLike, expansion: Expansion) -> Float[np.ndarray, " states"]:
+    """M^{K+1} V_γ', which is V_γ' − V_K by the paper's Proposition 3.1."""
     return _last_residuals(mdp, policy, expansion)[1]
 
 
-def q_residual(mdp: MDP, policy: ArrayLike, expansion: Expansion) -> np.ndarray:
-    """The same for Q_γ' − Q_K, [S, A]."""
+def q_residual(mdp: MDP, policy: ArrayLike, expansion: Expansion) -> Float[np.ndarray, "states actions"]:
+    """The same for Q_γ' − Q_K."""
     before, last = _last_residuals(mdp, policy, expansion)
     return mdp.transitions @ (expansion.gamma * last + expansion.gap * before)
 
@@ -72,7 +73,9 @@ def error_bound(mdp: MDP, expansion: Expansion) -> float:
     return expansion.error_bound(float(np.abs(mdp.rewards).max()))
 
 
-def value_as_reward(mdp: MDP, policy: ArrayLike, expansion: Expansion, *, limit: bool = False) -> np.ndarray:
+def value_as_reward(
+    mdp: MDP, policy: ArrayLike, expansion: Expansion, *, limit: bool = False
+) -> Float[np.ndarray, " states"]:
     """V_K, or with `limit` V_γ', from a chain that pays V_γ: V_γ(x) + E Σ_{t≥1} D w_{K−1}(t−1) V_γ(x_t)."""
     chain = Chain(mdp, policy)
     short = chain.solve(expansion.gamma, chain.rewards)
@@ -96,7 +99,7 @@ def smallest_order(mdp: MDP, policy: ArrayLike, gamma: float, gamma_prime: float
     raise SettingError(f"No order up to {MAX_SEARCHED_ORDER:,} is that close. Raise gamma or the tolerance.")
 
 
-def finite_horizon_value(mdp: MDP, policy: ArrayLike, horizon: int) -> np.ndarray:
-    """The expected plain sum of the first `horizon` rewards, [S]."""
+def finite_horizon_value(mdp: MDP, policy: ArrayLike, horizon: int) -> Float[np.ndarray, " states"]:
+    """The expected plain sum of the first `horizon` rewards."""
     chain = Chain(mdp, policy)
     return chain.sum_over(horizon, chain.rewards)

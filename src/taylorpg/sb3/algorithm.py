@@ -9,7 +9,7 @@ from stable_baselines3.common.utils import explained_variance, obs_as_tensor
 
 from taylorpg.errors import TaylorPGError
 from taylorpg.estimators import Weighting
-from taylorpg.expansion import Expansion, default_gamma_prime
+from taylorpg.expansion import DEFAULT_ORDER, Expansion, default_gamma_prime
 from taylorpg.sb3.buffer import TaylorBuffer, as_taylor_buffer
 from taylorpg.sb3.heads import all_heads, make_heads
 
@@ -20,8 +20,8 @@ class TaylorAlgorithm(OnPolicyAlgorithm):
     """Goes before an on-policy algorithm in a class's bases.
 
     Args:
-        gamma_prime: γ', the discount to reach for. Default: 1 − 1/T for a time limit T, else 0.999.
-        order: K. Order 0 with uniform weighting is the parent, exactly.
+        gamma_prime: γ', the discount to reach for. Default: 1, or 1 − 1/T for a short task or a weighting.
+        order: K. Default: 1. Order 0 with uniform weighting is the parent, exactly.
         weighting: uniform, gamma, gamma-prime, taylor or full.
         weight_order: The order of weighting taylor. Default: 100.
     """
@@ -33,24 +33,37 @@ class TaylorAlgorithm(OnPolicyAlgorithm):
         self,
         *args: Any,
         gamma_prime: float | None = None,
-        order: int = 1,
+        order: int | None = None,
         weighting: str = "uniform",
         weight_order: int | None = None,
         **kwargs: Any,
     ) -> None:
-        self.gamma_prime, self.order, self.weighting, self.weight_order = (gamma_prime, order, weighting, weight_order)
+        self.gamma_prime, self.weighting, self.weight_order = gamma_prime, weighting, weight_order
+        self.order, self._order_given = DEFAULT_ORDER if order is None else order, bool(order)
         self._episode_steps = np.zeros(0, int)
         self._weight_sum, self._weight_count = 0.0, 0
         super().__init__(*args, **kwargs)
 
     @property
     def expansion(self) -> Expansion:
-        gamma_prime = default_gamma_prime(self.gamma, None) if self.gamma_prime is None else self.gamma_prime
-        return Expansion(self.gamma, gamma_prime, self.order)
+        return Expansion(self.gamma, self._gamma_prime(), self.order)
+
+    def _gamma_prime(self) -> float:
+        if self.gamma_prime is not None:
+            return self.gamma_prime
+        if self.num_timesteps:
+            # Only 0.2.0 saved a model without its γ', and this is the one that it had.
+            return max(self.gamma, 0.999)
+        # A TimeLimit round a task that has no spec keeps its number nowhere public.
+        name = "_max_episode_steps"
+        limits = self.env.get_attr(name) if self.env is not None and self.env.has_attr(name) else []
+        limit = max(filter(None, limits), default=None)
+        return default_gamma_prime(
+            self.gamma, limit, order_given=self._order_given, weighted=self.weighting != "uniform"
+        )
 
     def _setup_model(self) -> None:
-        if self.gamma_prime is None and self.env is not None and self.env.has_attr("_max_episode_steps"):
-            self.gamma_prime = default_gamma_prime(self.gamma, max(self.env.get_attr("_max_episode_steps")))
+        self.gamma_prime = self._gamma_prime()
         # Refuses impossible settings before anything is built.
         self._step_weighting()
         super()._setup_model()
@@ -101,11 +114,11 @@ class TaylorAlgorithm(OnPolicyAlgorithm):
         if not self.order:
             return
         buffer = self.rollout_buffer
-        for copy in np.flatnonzero(dones):
-            final = infos[copy].get("terminal_observation")
-            if final is not None and infos[copy].get("TimeLimit.truncated"):
-                buffer.truncated[buffer.pos, copy] = True
-                buffer.final_heads[buffer.pos, copy] = self._heads(self.policy.obs_to_tensor(final)[0])[0]
+        for env in np.flatnonzero(dones):
+            final = infos[env].get("terminal_observation")
+            if final is not None and infos[env].get("TimeLimit.truncated"):
+                buffer.truncated[buffer.pos, env] = True
+                buffer.final_heads[buffer.pos, env] = self._heads(self.policy.obs_to_tensor(final)[0])[0]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         modules, tensors = super()._get_torch_save_params()

@@ -1,1 +1,1 @@
-"""Grids of runs, the tabular experiments, statistics, plots and reports."""
+"""Grids of runs: planning them, and running them here or on a cluster."""

@@ -4,10 +4,10 @@ import threading
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
-from taylorpg.learn.limits import usable_cores
-from taylorpg.runs.settings import Settings
-from taylorpg.study.folder import StudyFolder
+from taylorpg.settings import Settings
+from taylorpg.storage.study import StudyFolder
 from taylorpg.study.job import Job
+from taylorpg.system.limits import usable_cores
 
 Endings = Generator[tuple[str, str], None, None]
 """Each run's key as it ends, with why it failed or with nothing."""
@@ -40,3 +40,9 @@ def run_locally(folder: StudyFolder, pending: dict[str, Settings], jobs: int) ->
                 stopping.set()
                 for job in running:
                     job.stop()
+            try:
+                threads.shutdown()
+            finally:
+                # Any still here have met a second Ctrl-C.
+                for job in list(running):
+                    job.kill()

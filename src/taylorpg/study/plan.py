@@ -1,25 +1,22 @@
 """From a study file to its runs, with every one checked before any starts."""
 
 import contextlib
-import hashlib
 import itertools
-import json
 import math
-import re
-import unicodedata
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from taylorpg.envs.task import Task, open_task
-from taylorpg.errors import SettingError, TaylorPGError, suggest
-from taylorpg.learn.api import architecture_for, complete_for
-from taylorpg.learn.limits import total_memory
-from taylorpg.runs.config import read_toml, setting_keys, with_overrides
-from taylorpg.runs.settings import Settings
-from taylorpg.study.presets import MATCHED, PRESETS, plain_at_the_same_horizon, preset_defaults
+from taylorpg.envs.task import Task
+from taylorpg.errors import SettingError, TaylorPGError
+from taylorpg.settings import FIELDS, RunSettings, Settings
+from taylorpg.settings.files import read_toml, setting_keys, with_overrides
+from taylorpg.settings.flat import suggest_setting
+from taylorpg.storage.study import checked_baseline
+from taylorpg.study.presets import MATCHED, PRESETS, plain_at_the_same_horizon, preset_defaults, preset_for
+from taylorpg.training.memory import total_memory
+from taylorpg.training.setup import architecture_for, complete_for, require_trainable
 
 MAX_RUNS, MAX_TASKS, MAX_METHODS, MAX_NAME = 10_000, 100, 200, 200
 _OWN_KEYS = ("tasks", "methods", "seeds", "grid", "baseline")
@@ -29,12 +26,7 @@ _NOT_HERE = {
     "workers": "use --jobs",
     "out": "use --out",
 }
-_SETTINGS = [setting.name for setting in fields(Settings) if setting.name not in _NOT_HERE]
-
-
-def slug(name: str) -> str:
-    """A name as a harmless part of a file's name."""
-    return re.sub(r"[^A-Za-z0-9-]+", "_", name)[:40]
+_SETTINGS = [name for name in FIELDS if name not in _NOT_HERE]
 
 
 @dataclass(frozen=True)
@@ -42,13 +34,6 @@ class Cell:
     task: str
     method: str
     settings: Settings
-
-    @cached_property
-    def key(self) -> str:
-        """Names the run by all of its settings, so that a changed setting cannot meet an old result."""
-        text = json.dumps(self.settings.to_mapping(), sort_keys=True, default=str)
-        digest = hashlib.sha256(text.encode()).hexdigest()[:12]
-        return f"{slug(str(self.settings.env))}-seed{self.settings.seed}-{digest}"
 
 
 @dataclass(frozen=True)
@@ -81,24 +66,16 @@ def read_plan(path: Path) -> Plan:
             with _within(f"method {method_name!r} on {task_name!r}"):
                 given = with_overrides(with_overrides(shared, own), method.settings)
                 settings = Settings.from_mapping(preset_defaults(method.preset) | given)
-                identity = repr((settings.env, settings.env_kwargs))
+                identity = repr(settings.task)
                 if identity not in opened:
-                    opened[identity] = open_task(str(settings.env), settings.env_kwargs)
+                    with Task(str(settings.task.env), settings.task) as opened[identity]:
+                        require_trainable(opened[identity])
                 settings = complete_for(opened[identity], settings)
-                memory = max(
-                    memory, total_memory(architecture_for(opened[identity], settings), replace(settings, workers=1))
-                )
+                architecture = architecture_for(opened[identity], settings)
+                memory = max(memory, total_memory(architecture, settings.changed(workers=1)))
                 settings = plain_at_the_same_horizon(settings) if method.preset == MATCHED else settings
-                cells += [Cell(task_name, method_name, replace(settings, seed=seed)) for seed in seeds]
+                cells += [Cell(task_name, method_name, settings.changed(seed=seed)) for seed in seeds]
     return Plan(path.stem, baseline, cells, memory)
-
-
-def checked_baseline(name: Any, methods: list[str]) -> str:
-    # An accented letter can be typed as one character or as two.
-    for method in methods:
-        if unicodedata.normalize("NFC", method) == unicodedata.normalize("NFC", str(name)):
-            return method
-    raise SettingError(f"The baseline {name!r} is none of the methods. {suggest(str(name), methods)}")
 
 
 @contextlib.contextmanager
@@ -119,7 +96,7 @@ def _table(value: Any, own_keys: tuple[str, ...] = ()) -> dict[str, Any]:
             raise SettingError(f"{key} cannot be set here; {_NOT_HERE[key]}.")
         if key in _OWN_KEYS:
             raise SettingError(f"{key} belongs at the top of the file, above any [table].")
-        raise SettingError(f"Unknown key {key!r}. {suggest(key, [*own_keys, *_SETTINGS])}")
+        raise SettingError(f"Unknown key {key!r}. {suggest_setting(key, [*own_keys, *_SETTINGS])}")
     return table
 
 
@@ -160,7 +137,7 @@ def _seeds(value: Any) -> list[int]:
     if type(value) is int:
         _limit("seeds", value, MAX_RUNS)
         value = list(range(value))
-    seeds = [Settings(seed=seed).seed for seed in _list("seeds, if not a count,", value)]
+    seeds = [RunSettings(seed=seed).seed for seed in _list("seeds, if not a count,", value)]
     if len(set(seeds)) < len(seeds):
         raise SettingError("a seed is listed twice, which would count one run as two. Drop one.")
     return seeds
@@ -177,10 +154,8 @@ def _methods(value: Any, shared_grid: dict[str, list[Any]]) -> dict[str, _Method
     for name, entry in _named("method", entries, MAX_METHODS).items():
         with _within(f"method {name!r}"):
             own = _table({"preset": entry} if isinstance(entry, str) else entry, ("preset", "grid"))
-            preset = str(own.pop("preset", name.lower() if name.lower() in PRESETS else "taylor"))
-            if preset not in PRESETS:
-                raise SettingError(f"Unknown preset {preset!r}. {suggest(preset, PRESETS)}")
             own_grid = _grid(own.pop("grid", {}))
+            preset = preset_for(name, own.pop("preset", None), shared_grid | own_grid | own)
             fixed = PRESETS[preset] | own
             if both := (shared_grid.keys() & fixed.keys()) | (own_grid.keys() & own.keys()):
                 raise SettingError(

@@ -1,13 +1,18 @@
 """The usual arms of a comparison, by name."""
 
-from dataclasses import replace
+import difflib
+import re
+from collections.abc import Mapping
 from typing import Any
 
-from taylorpg.runs.settings import Settings
+from taylorpg.errors import SettingError, suggest
+from taylorpg.settings import Settings
 
 MATCHED = "matched"
 PRESETS: dict[str, dict[str, Any]] = {
     "plain": {"order": 0},
+    "ppo": {"order": 0, "algo": "ppo"},
+    "trpo": {"order": 0, "algo": "trpo"},
     "taylor": {},
     MATCHED: {},
     "paper-ppo": {"gamma": 0.99, "order": 0},
@@ -19,6 +24,32 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 # The paper's λ and learning rate, and the usual sizes where it gives none.
 _PAPER_TRAINER = {"lam": 0.95, "learning_rate": 3e-4, "rollout": 256, "minibatch": 64}
+# Words by which a reader would take a method for something that the defaults are not.
+_PLAIN_WORDS = {"ppo", "trpo", "plain", "vanilla", "baseline", "control", "standard", "gae", "matched", "paper"}
+_OTHER_ALGORITHMS = {"a2c", "a3c", "ddpg", "dqn", "reinforce", "sac", "td3", "sb3"}
+
+
+def preset_for(name: str, chosen: Any, given: Mapping[str, Any]) -> str:
+    """The preset of the method `name`, which sets `given`. A name that could mislead needs an explicit one."""
+    words = re.findall(r"[a-z0-9]+", (name if chosen is None else str(chosen)).lower())
+    if (spelt := "-".join(words)) in PRESETS:
+        return spelt
+    if chosen is not None:
+        raise SettingError(f"Unknown preset {chosen!r}. {suggest(str(chosen), PRESETS)}")
+    # Also "ppo2", "PlainPPO" and the like.
+    parts = {*words, *re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())}
+    says_plain = parts & _PLAIN_WORDS and not parts & {"taylor", "default", "auto", "ours"}
+    is_misspelt = difflib.get_close_matches(spelt, PRESETS.keys() - {"taylor"}, cutoff=0.75)
+    if (
+        ((says_plain or is_misspelt) and "order" not in given)
+        or ("trpo" in parts and "algo" not in given)
+        or parts & _OTHER_ALGORITHMS
+    ):
+        raise SettingError(
+            'it would run the Taylor default, which its name does not suggest. Say what it is: preset = "ppo" or '
+            f'"trpo" for no expansion, preset = "taylor" for the default, or another of: {", ".join(PRESETS)}.'
+        )
+    return "taylor"
 
 
 def preset_defaults(preset: str) -> dict[str, Any]:
@@ -27,7 +58,7 @@ def preset_defaults(preset: str) -> dict[str, Any]:
 
 
 def plain_at_the_same_horizon(settings: Settings) -> Settings:
-    expansion = settings.expansion
+    expansion = settings.discount.expansion
     # Rounding errors in the horizon must neither pass γ' nor give a run another key on another machine.
     gamma = min(round(1 - 1 / expansion.horizon, 12), expansion.gamma_prime)
-    return replace(settings, gamma=gamma, order=0)
+    return settings.changed(gamma=gamma, order=0)

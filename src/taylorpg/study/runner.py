@@ -5,25 +5,28 @@ import contextlib
 from rich import progress as bars
 from rich.console import Console
 
-from taylorpg.learn.display import format_return
-from taylorpg.learn.interrupts import Interrupts
-from taylorpg.learn.limits import usable_cores, usable_memory
-from taylorpg.runs.folder import locked
+from taylorpg.formatting import format_return
+from taylorpg.settings import Settings
+from taylorpg.storage.results import FINISHED
+from taylorpg.storage.run import locked
+from taylorpg.storage.study import Entry, Study, StudyFolder
 from taylorpg.study.cluster import run_on_cluster
-from taylorpg.study.folder import Study, StudyFolder
+from taylorpg.study.identity import entries_for
 from taylorpg.study.local import run_locally
-from taylorpg.study.plan import Cell, Plan
-from taylorpg.study.results import FINISHED
+from taylorpg.study.plan import Plan
+from taylorpg.system.interrupts import Interrupts
+from taylorpg.system.limits import usable_cores, usable_memory
 
 
 def run_study(plan: Plan, folder: StudyFolder, jobs: int | None = None, scheduler: str | None = None) -> Study:
     """Run whatever has not finished, failed runs included, and write the table however that ends."""
     folder.refuse_if_foreign()
     with locked(folder.path), Interrupts().caught():
-        folder.write_plan(plan)
+        planned, earlier = entries_for(plan, folder)
+        folder.write_plan(plan.name, plan.baseline, [*planned, *earlier])
         # Seed by seed, so that a study stopped early already compares every method on every task.
-        cells = sorted(plan.cells, key=lambda cell: cell.settings.seed)
-        pending = {cell.key: cell for cell in cells if folder.result(cell.key).status != FINISHED}
+        planned.sort(key=lambda entry: entry.settings["seed"])
+        pending = {entry.key: entry for entry in planned if entry.result.status != FINISHED}
         jobs = jobs or max(1, min(usable_cores(), int(usable_memory() // plan.memory)))
         try:
             if pending:
@@ -34,8 +37,8 @@ def run_study(plan: Plan, folder: StudyFolder, jobs: int | None = None, schedule
     return study
 
 
-def _run_all(pending: dict[str, Cell], folder: StudyFolder, jobs: int, scheduler: str | None) -> None:
-    settings = {key: cell.settings for key, cell in pending.items()}
+def _run_all(pending: dict[str, Entry], folder: StudyFolder, jobs: int, scheduler: str | None) -> None:
+    settings = {key: Settings.from_mapping(entry.settings) for key, entry in pending.items()}
     endings = run_on_cluster(folder, settings, scheduler) if scheduler else run_locally(folder, settings, jobs)
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     console.print(
@@ -46,10 +49,12 @@ def _run_all(pending: dict[str, Cell], folder: StudyFolder, jobs: int, scheduler
     line = bar.add_task("", total=len(pending))
     with bar if console.is_terminal else contextlib.nullcontext(), contextlib.closing(endings):
         for done, (key, error) in enumerate(endings, 1):
-            cell = pending[key]
-            score = folder.record(key, cell.settings, error).final_return
+            entry = pending[key]
+            score = folder.record(entry, error).final_return
             outcome = (
                 f"FAILED. {error}" if error else "no episode ended late" if score is None else format_return(score)
             )
-            console.print(f"[{done}/{len(pending)}] {cell.task}, {cell.method}, seed {cell.settings.seed}: {outcome}")
+            console.print(
+                f"[{done}/{len(pending)}] {entry.task}, {entry.method}, seed {entry.settings['seed']}: {outcome}"
+            )
             bar.advance(line)

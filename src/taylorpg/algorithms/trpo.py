@@ -1,0 +1,78 @@
+"""Trust region policy optimisation."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
+from jax.scipy.sparse.linalg import cg
+from jaxtyping import Array, Bool, Float
+
+from taylorpg.algorithms.actor import ActorUpdate, Samples
+from taylorpg.algorithms.descent import Minibatches, Trainable
+from taylorpg.compiling import compiled_method
+
+CG_STEPS = 10
+DAMPING = 0.1
+BACKTRACKS = 10
+SHRINK = 0.8
+
+Vector = Float[Array, " parameters"]
+Objective = Callable[[Vector], Float[Array, ""]]
+
+
+def trust_region_step(gain: Objective, kl: Objective, start: Vector, max_kl: float) -> tuple[Vector, Bool[Array, ""]]:
+    """New parameters that raise `gain` and keep `kl` within `max_kl`, or `start`; and which of the two."""
+    _, hessian_times = jax.linearize(jax.grad(kl), start)
+
+    def curvature_times(vector: Vector) -> Vector:
+        return hessian_times(vector) + DAMPING * vector
+
+    first_gain, gradient = jax.value_and_grad(gain)(start)
+    direction, _ = cg(curvature_times, gradient, maxiter=CG_STEPS)
+    curvature = direction @ curvature_times(direction)
+    full_step = direction * jnp.sqrt(2 * max_kl / curvature)
+
+    def candidate(tries: Array) -> Vector:
+        return start + SHRINK**tries * full_step
+
+    def should_shrink(tries: Array) -> Array:
+        # Phrased so that NaN, as from a curvature that is not positive, is never good.
+        good = (gain(candidate(tries)) > first_gain) & (kl(candidate(tries)) <= max_kl)
+        return (tries < BACKTRACKS) & ~good
+
+    tries = jax.lax.while_loop(should_shrink, lambda tries: tries + 1, jnp.zeros(()))
+    accepted = (tries < BACKTRACKS) & (curvature > 0)
+    return jnp.where(accepted, candidate(tries), start), accepted
+
+
+@dataclass(frozen=True)
+class TRPO(ActorUpdate):
+    max_kl: float
+
+    @compiled_method
+    def update(
+        self, actor: Trainable, samples: Samples, minibatches: Minibatches, learning_rate: Float[Array, ""]
+    ) -> tuple[Trainable, dict[str, Array]]:
+        """One step on all samples: `minibatches` and `learning_rate` concern only the critic."""
+        start, unravel = ravel_pytree(actor.network)
+        old = self.distribution(actor.network, samples)
+        old_log_probs = old.log_prob(samples.actions)
+
+        def gain(parameters: Vector) -> Float[Array, ""]:
+            policy = self.distribution(unravel(parameters), samples)
+            return self.objective(
+                jnp.exp(policy.log_prob(samples.actions) - old_log_probs) * samples.advantages, policy
+            )
+
+        def kl(parameters: Vector) -> Float[Array, ""]:
+            return jnp.mean(old.kl(self.distribution(unravel(parameters), samples)))
+
+        parameters, accepted = trust_region_step(gain, kl, start, self.max_kl)
+        return actor._replace(network=unravel(parameters)), {
+            "policy_loss": -gain(parameters),
+            "kl": kl(parameters),
+            "entropy": jnp.mean(self.distribution(unravel(parameters), samples).entropy()),
+            "step_rejected": ~accepted,
+        }

@@ -1,0 +1,1 @@
+"""Rollouts, from this process or from workers. Nothing here loads JAX."""

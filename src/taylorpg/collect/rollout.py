@@ -1,0 +1,60 @@
+"""The record of one round of collection."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from taylorpg.envs.vector import Anchor
+
+
+class Rollout(NamedTuple):
+    """Steps of several environments, in the task's own units. Every row is a real step."""
+
+    observations: Float[np.ndarray, "time+1 envs size"]
+    """Row t is seen before step t; the extra row opens the next rollout."""
+    next_observations: Float[np.ndarray, "time envs size"]
+    """Seen after step t and before any reset."""
+    steps: Int[np.ndarray, "time+1 envs"]
+    """How many steps the episode had taken at each observation."""
+    actions: Float[np.ndarray, "time envs entries"]
+    """As the policy sampled them, before any clipping."""
+    rewards: Float[np.ndarray, "time envs"]
+    terminated: Bool[np.ndarray, "time envs"]
+    truncated: Bool[np.ndarray, "time envs"]
+    masks: Bool[np.ndarray, "time envs choices"] | None
+    """The actions that were allowed, if the task said."""
+    final_infos: list[list[dict[str, float]]]
+    """For each environment, the numbers in the `info` with which each of its episodes ended."""
+    anchors: list[Anchor | None]
+    """For each environment, its anchor if that moved."""
+
+    @classmethod
+    def side_by_side(cls, parts: Sequence["Rollout"]) -> "Rollout":
+        if len(parts) == 1:
+            return parts[0]
+        *arrays, masks, final_infos, anchors = zip(*parts, strict=True)
+        given = next((mask for mask in masks if mask is not None), None)
+        if given is not None:
+            allowed = [np.ones((*part.rewards.shape, given.shape[-1]), bool) for part in parts]
+            given = np.concatenate(
+                [all_ if mask is None else mask for mask, all_ in zip(masks, allowed, strict=True)], 1
+            )
+        lists = (list(itertools.chain(*column)) for column in (final_infos, anchors))
+        return cls._make([*(np.concatenate(column, axis=1) for column in arrays), given, *lists])
+
+    @property
+    def ended(self) -> Bool[np.ndarray, "time envs"]:
+        return self.terminated | self.truncated
+
+    def true_ends(self, time_limit: str, limit: int | None) -> Bool[np.ndarray, "time envs"]:
+        """`terminated` as the learner should see it under the setting `time_limit`."""
+        final = {
+            "bootstrap": False,
+            # A cut that comes before the limit is one that the observed clock did not announce.
+            "observe": self.steps[:-1] + 1 == limit,
+            "terminal": True,
+        }[time_limit]
+        return self.terminated | (self.truncated & final)

@@ -1,0 +1,11 @@
+"""How far each update looks, and how its advantages are estimated. Each rule is one file with its own state."""
+
+from taylorpg.discounting.fixed import FixedDiscount
+from taylorpg.discounting.rule import Discount, Experience, Lesson
+from taylorpg.settings import DiscountSettings
+
+__all__ = ["Discount", "Experience", "Lesson", "choose_discount"]
+
+
+def choose_discount(settings: DiscountSettings) -> Discount:
+    return FixedDiscount(settings)

@@ -1,0 +1,107 @@
+"""The discount that the user chose: an expansion, its estimator, a weighting, and a fixed or automatic λ."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float
+
+from taylorpg.compiling import compiled
+from taylorpg.discounting.rule import Experience, Lesson, critic_metrics, screened_rewards
+from taylorpg.discounting.trace import LONG_LAM, SHORT_LAM, TraceEvidence, linear_gradients
+from taylorpg.estimators import Estimate, weighted_advantages
+from taylorpg.estimators.heads import heads_estimate, order_shares
+from taylorpg.estimators.running import running_returns
+from taylorpg.estimators.steps import checked_steps
+from taylorpg.estimators.window import window_estimate, window_shares
+from taylorpg.expansion import Expansion
+from taylorpg.networks.statistics import RunningStatistics
+from taylorpg.settings import AUTO, DiscountSettings
+
+# In units of the return's standard deviation. Single precision cannot sum the squares of much more.
+_LARGEST_REWARD = 1e9
+
+
+class FixedState(NamedTuple):
+    rewards: RunningStatistics
+    running_returns: Float[np.ndarray, " envs"]
+    returns: RunningStatistics
+    """Of the running discounted returns, whose standard deviation scales the rewards."""
+    weights: RunningStatistics
+    trace: TraceEvidence
+
+
+class FixedDiscount:
+    def __init__(self, settings: DiscountSettings) -> None:
+        expansion, self.heads = settings.expansion, settings.heads
+        self._expansion, self._weighting = expansion, settings.step_weighting()
+        self._lams = np.array([SHORT_LAM, LONG_LAM] if settings.lam == AUTO else [settings.lam], np.float32)
+        self._estimator = window_estimate if settings.uses_window else heads_estimate
+        shares = (
+            window_shares(expansion, settings.window, settings.eta) if settings.uses_window else order_shares(expansion)
+        )
+        self._shares = np.array(shares, np.float32)
+
+    def initial_state(self, num_envs: int) -> FixedState:
+        empty = RunningStatistics.empty()
+        return FixedState(empty, np.zeros(num_envs), empty, empty, TraceEvidence.empty())
+
+    def expansion(self, state: FixedState) -> Expansion:
+        # At the paper's η the window is all but order 0, and no setting of it is a whole order.
+        return replace(self._expansion, order=self.heads - 1)
+
+    def plain_values(
+        self, state: FixedState, outputs: Float[np.ndarray, "*batch heads"]
+    ) -> Float[np.ndarray, "*batch"]:
+        return outputs[..., 0] * state.returns.scale
+
+    def estimate(self, state: FixedState, experience: Experience) -> tuple[FixedState, Lesson]:
+        statistics, usual = screened_rewards(state.rewards, experience.rewards)
+        running = running_returns(usual, experience.steps, self._expansion.gamma, state.running_returns)
+        weights = self._weighting(experience.steps)
+        # Weights get mean 1 over the run, not the rollout, which may hold only late steps of every episode.
+        state = FixedState(
+            statistics, running[-1], state.returns.updated(running), state.weights.updated(weights[..., 0]), state.trace
+        )
+        rewards = (experience.rewards / state.returns.scale).clip(-_LARGEST_REWARD, _LARGEST_REWARD).astype(np.float32)
+        steps = {name: getattr(experience, name) for name in ("terminated", "truncated", "values", "next_values")}
+        share = np.float32(state.trace.share)
+        advantages, targets, gains = _estimate(
+            self._estimator,
+            steps | {"rewards": rewards},
+            (weights / state.weights.mean).astype(np.float32),
+            np.float32(self._expansion.gamma),
+            self._shares,
+            self._lams,
+            share,
+        )
+        metrics = critic_metrics(experience.values.reshape(targets.shape), targets)
+        if len(self._lams) > 1:
+            gradients = linear_gradients(experience.features, experience.residuals(), gains)
+            state, metrics["long_trace_share"] = state._replace(trace=state.trace.updated(gradients)), share
+        return state, Lesson(advantages, targets, metrics)
+
+
+def _mixed_estimate(
+    estimator: Callable[..., Estimate],
+    arrays: dict[str, Array],
+    weights: Float[Array, "time envs #heads"],
+    gamma: Float[Array, ""],
+    shares: Float[Array, " shares"],
+    lams: Float[Array, " traces"],
+    long_share: Float[Array, ""],
+) -> tuple[Float[Array, " samples"], Float[Array, "samples heads"], Float[Array, "time envs"]]:
+    """Advantages and targets `long_share` of the way from the first λ to the last, and what the whole way adds."""
+    steps = checked_steps(arrays["values"].shape[-1], **arrays)
+    estimates = jax.vmap(lambda lam: estimator(steps, gamma, lam, shares))(lams)
+    extra = jax.tree.map(lambda both: both[-1] - both[0], estimates)
+    mixed = jax.tree.map(lambda both, more: both[0] + long_share * more, estimates, extra)
+    terms, targets, flat_weights = (
+        array.reshape(-1, array.shape[-1]) for array in (mixed.terms, mixed.targets, weights)
+    )
+    return weighted_advantages(terms, flat_weights), targets, weighted_advantages(extra.terms, weights, normalise=False)
+
+
+_estimate = compiled(_mixed_estimate, static_argnums=(0,))

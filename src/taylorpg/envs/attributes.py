@@ -1,0 +1,156 @@
+"""What an environment and its wrappers carry from one episode to the next in plain attributes."""
+
+import collections
+import enum
+import functools
+import json
+import logging
+import pathlib
+import sys
+import types
+from collections.abc import Callable, Container, Iterator
+from typing import Any, NamedTuple, TypeVar
+
+import gymnasium as gym
+import numpy as np
+
+from taylorpg.envs.layers import layers
+from taylorpg.envs.plain import MAX_ITEMS, Encoder, NotPlain, copy_into, decode
+
+MIN_SPACING, MAX_SPACING = 256, 20_000
+_CHECKERS = (gym.wrappers.PassiveEnvChecker, gym.wrappers.OrderEnforcing)
+_STATELESS = (
+    type,
+    types.ModuleType,
+    types.FunctionType,
+    types.BuiltinFunctionType,
+    types.MethodType,
+    functools.partial,
+    np.ufunc,
+    np.dtype,
+    enum.Enum,
+    bytes,
+    range,
+    slice,
+    pathlib.PurePath,
+    logging.Logger,
+    gym.envs.registration.EnvSpec,
+)
+# A reset clears MuJoCo's data, and a replay shows whether its model has changed.
+_MUJOCO = ("mujoco.", "gymnasium.envs.mujoco.mujoco_rendering")
+
+_STANDARD_LIBRARY = sys.stdlib_module_names - {"types", "argparse"}
+_MAX_DEPTH = 50
+
+Path = tuple[str | int, ...]
+Result = TypeVar("Result")
+
+
+class _Leaf(NamedTuple):
+    holder: Any
+    value: Any
+    data: Any
+    """The value as JSON, or `NotPlain`."""
+
+
+class Attributes:
+    """Saves what differs from just after the first reset. The rest, such as a port or a path, is made anew.
+
+    Args:
+        env: Just after its first reset; None for one that carries nothing.
+        shared: The ids of objects to leave alone.
+    """
+
+    def __init__(self, env: gym.Env | None, shared: Container[int] = ()) -> None:
+        stack = [layer for layer in layers(env) if not isinstance(layer, _CHECKERS)] if env else []
+        self._layers = {f"{place} {type(layer).__name__}": layer for place, layer in enumerate(stack)}
+        self._shared, self._skipped = shared, {id(layer) for layer in layers(env)} if env else set()
+        self.spacing = 0
+        """How many steps should pass between two saves, for them to cost little."""
+        self._first = self._leaves()
+
+    def saved_across(self, reset: Callable[[], Result]) -> tuple[Result, bytes]:
+        """What `reset` returns, and the attributes from before it, with the names of those that cannot be saved."""
+        leaves = self._leaves()
+        changed, doubtful = [], {}
+        for path, leaf in leaves.items():
+            first = self._first.get(path)
+            is_same_object = first is not None and first.value is leaf.value
+            if leaf.data is not NotPlain:
+                # NaN differs from itself, and is then saved for nothing.
+                if first is None or first.data != leaf.data:
+                    changed.append([path, leaf.data, is_same_object])
+            elif not (is_same_object and (_is_stateless(leaf.value) or _members(leaf.value) is not None)):
+                doubtful[path[:2]] = leaves[path[:2]]
+        result = reset()
+        # What the reset replaces is not carried.
+        hidden = [
+            f"{str(layer).split()[1]}.{name}"
+            for (layer, name), leaf in doubtful.items()
+            if leaf.holder.get(name) is leaf.value
+        ]
+        return result, json.dumps({"changed": changed, "hidden": hidden}).encode() if changed or hidden else b""
+
+    def restore(self, saved: bytes, only: Callable[[gym.Env], bool] = lambda layer: True) -> None:
+        for (*parents, key), data, in_place in json.loads(saved)["changed"] if saved else ():
+            layer = self._layers.get(parents[0])
+            parent = layer if len(parents) == 1 else getattr(self._first.get(tuple(parents)), "value", None)
+            holder = _members(parent)
+            if layer is None or not only(layer) or holder is None:
+                continue
+            value, first = decode(data), self._first.get((*parents, key))
+            if not (in_place and first and copy_into(first.value, value)) and _can_hold(holder, key):
+                holder[key] = value
+
+    def _leaves(self) -> dict[Path, _Leaf]:
+        seen, self.spacing = set(self._skipped), MIN_SPACING
+        leaves: dict[Path, _Leaf] = {}
+        for name, layer in self._layers.items():
+            leaves.update(self._walk((name,), vars(layer), seen))
+        self.spacing = min(self.spacing, MAX_SPACING)
+        return leaves
+
+    def _walk(self, path: Path, holder: Any, seen: set[int]) -> Iterator[tuple[Path, _Leaf]]:
+        for key, value in list(holder.items() if isinstance(holder, dict) else enumerate(holder)):
+            if id(value) in self._shared or id(value) in seen or key in ("_cached_spec", "_saved_kwargs"):
+                continue
+            encode = Encoder()
+            try:
+                data = encode(value)
+            except (NotPlain, RecursionError):
+                data = NotPlain
+            self.spacing += encode.items
+            members = _members(value) if data is NotPlain else None
+            yield (*path, key), _Leaf(holder, value, data)
+            if members is not None and len(path) < _MAX_DEPTH:
+                seen.add(id(value))
+                yield from self._walk((*path, key), members, seen)
+
+
+def hidden_state(saved: bytes) -> list[str]:
+    """The attributes that outlived a reset and could not be saved."""
+    return json.loads(saved)["hidden"] if saved else []
+
+
+def _module_of(value: Any) -> str:
+    return getattr(type(value), "__module__", None) or "builtins"
+
+
+def _is_stateless(value: Any) -> bool:
+    return isinstance(value, _STATELESS) or _module_of(value).startswith(_MUJOCO)
+
+
+def _members(value: Any) -> Any:
+    """The dict or sequence in which to look for plain data, or None if `value` is closed to us."""
+    if isinstance(value, dict | list | tuple | collections.deque):
+        has_plain_keys = not isinstance(value, dict) or all(type(key) in (str, int) for key in value)
+        return value if has_plain_keys and len(value) < MAX_ITEMS // 100 else None
+    # The standard library's objects, such as processes and files, stand for things outside Python.
+    is_handle = _module_of(value).partition(".")[0] in _STANDARD_LIBRARY
+    # These libraries keep their data where attributes do not show it.
+    is_native = _module_of(value).partition(".")[0] in ("torch", "pandas", "jax", "jaxlib")
+    return None if is_handle or is_native or _is_stateless(value) else getattr(value, "__dict__", None)
+
+
+def _can_hold(holder: Any, key: str | int) -> bool:
+    return isinstance(holder, dict) or (not isinstance(holder, tuple) and isinstance(key, int) and key < len(holder))

@@ -1,0 +1,69 @@
+"""What a task's stack of wrappers implies."""
+
+import contextlib
+import math
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import wrappers
+
+from taylorpg.envs.actions import ActionCodec
+from taylorpg.errors import TaskError
+
+_REPEATERS = ("RepeatAction", "MaxAndSkipObservation", "AtariPreprocessing")
+
+
+def layers(env: gym.Env) -> list[gym.Env]:
+    """From the task itself to its outermost wrapper."""
+    return [*layers(env.env), env] if isinstance(env, gym.Wrapper) else [env]
+
+
+def refuse_running_normalisers(env: gym.Env) -> None:
+    """Their statistics differ in each environment and do not travel with the agent, and they hide the raw return."""
+    for layer in layers(env):
+        if isinstance(layer, wrappers.NormalizeObservation | wrappers.NormalizeReward) and layer.update_running_mean:
+            raise TaskError(
+                f"The task is wrapped in {type(layer).__name__}, whose running statistics would make returns and "
+                "evaluations wrong. Remove it: taylorpg normalises observations and rewards itself. To use an agent "
+                "that was trained with it, give it fixed statistics and set its update_running_mean to False."
+            )
+
+
+def may_repeat_steps(env: gym.Env) -> bool:
+    """Whether a wrapper above a time limit might take several of its steps for one."""
+    stack = layers(env)
+    above = next((stack[place:] for place, layer in enumerate(stack) if isinstance(layer, wrappers.TimeLimit)), [])
+    methods = (type(layer).step for layer in above)
+    return any(
+        not step.__module__.startswith("gymnasium.") or step.__qualname__.startswith(_REPEATERS) for step in methods
+    )
+
+
+def time_limit(env: gym.Env, actions: ActionCodec) -> int | None:
+    """The most steps that an episode can take, counted as the agent does. If `may_repeat_steps`, this takes one."""
+    limits = [layer for layer in layers(env) if isinstance(layer, wrappers.TimeLimit)]
+    strides = _strides(env, limits, actions) if may_repeat_steps(env) else [1] * len(limits)
+    # A limit round a task that has no spec keeps its number nowhere public.
+    lengths = [limit.spec.max_episode_steps if limit.spec else limit._max_episode_steps for limit in limits]
+    return min((math.ceil(n / max(stride, 1)) for n, stride in zip(lengths, strides, strict=True) if n), default=None)
+
+
+def _strides(env: gym.Env, limits: list[Any], actions: ActionCodec) -> list[int]:
+    """How often one step of `env` steps each of `limits`."""
+    counts = [0] * len(limits)
+
+    def count_steps(place: int, step: Any) -> None:
+        def counted(action: Any) -> Any:
+            counts[place] += 1
+            return step(action)
+
+        limits[place].step = counted
+
+    # A failure is left for the run to meet, where it can name the step.
+    with contextlib.suppress(Exception):
+        env.reset(seed=0)
+        for place, limit in enumerate(limits):
+            count_steps(place, limit.step)
+        env.step(actions.decode(np.zeros((1, actions.size)))[0])
+    return counts

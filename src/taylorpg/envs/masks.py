@@ -1,0 +1,53 @@
+"""Action masks, wherever a task gives them."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from jaxtyping import Bool
+
+from taylorpg.envs.actions import ActionCodec
+from taylorpg.errors import SettingError, TaskError
+
+_KEY = "action_mask"
+
+
+class MaskReader:
+    """Reads `env.action_masks()`, or else `action_mask` in the info or in a Dict observation."""
+
+    def __init__(self, env: gym.Env, actions: ActionCodec, enabled: bool) -> None:
+        self._actions, self._enabled = actions, enabled
+        self._method = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
+
+    def __call__(self, observation: Any, info: dict[str, Any]) -> Bool[np.ndarray, " choices"] | None:
+        if not self._enabled:
+            return None
+        if callable(self._method):
+            mask = self._method()
+        elif info and _KEY in info:
+            mask = info[_KEY]
+        else:
+            mask = observation.get(_KEY) if isinstance(observation, dict) else None
+        try:
+            return None if mask is None else checked_masks(mask, self._actions, 1)[0]
+        except SettingError as error:
+            raise TaskError(
+                f"{error} To ignore the task's masks, set action_masks=false (--no-action-masks)."
+            ) from None
+
+
+def checked_masks(masks: Any, actions: ActionCodec, count: int) -> Bool[np.ndarray, "count choices"]:
+    """One flag for each choice of each entry, from flat masks or from a tuple with a mask for each entry."""
+    if actions.continuous:
+        raise SettingError("An action mask needs discrete actions, and these are a Box.")
+    choices = actions.choices
+    by_entry = isinstance(masks, tuple) and len(masks) == len(choices) and np.ndim(masks[0]) > 0
+    flags = np.asarray(np.concatenate(masks, axis=-1) if by_entry else masks)
+    if flags.size != count * sum(choices):
+        raise SettingError(f"The action mask has shape {flags.shape}, but an action has {sum(choices)} choices.")
+    allowed = flags.reshape(count, -1).astype(bool)
+    if flags.dtype != bool and (flags.ravel() != allowed.ravel()).any():
+        raise SettingError("An action mask must hold 1 or True for what is allowed, and 0 or False for the rest.")
+    if not np.logical_or.reduceat(allowed, np.cumsum((0, *choices[:-1])), axis=1).all():
+        raise SettingError("The action mask allows no action. Allow at least one until the episode has ended.")
+    return allowed

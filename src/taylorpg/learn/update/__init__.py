@@ -1,1 +1,0 @@
-"""From a rollout to better networks, in JAX."""

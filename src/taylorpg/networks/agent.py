@@ -1,0 +1,142 @@
+"""A trained agent, and its two files."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from taylorpg.envs.interface import Interface
+from taylorpg.envs.masks import checked_masks
+from taylorpg.errors import RunError, SettingError
+from taylorpg.networks.architecture import Architecture
+from taylorpg.networks.policy import Policy
+from taylorpg.networks.statistics import RunningStatistics
+from taylorpg.storage.files import FORMAT, DamagedFile, check_format, read_tensors, write_tensors, write_whole
+from taylorpg.storage.paths import PathLike
+from taylorpg.storage.run import AGENT_JSON, AGENT_TENSORS, RunFolder
+
+_STATISTICS = ("observation_count", "observation_mean", "observation_variance")
+
+
+@dataclass(frozen=True)
+class Summary:
+    """How a call to `train` or `resume` went."""
+
+    steps: int
+    final_return: float | None
+    """The mean over episodes that ended in the last tenth of the run; None if none did."""
+    steps_per_second: float
+    resumed_from: int
+    """The steps that the run had before this call."""
+    restarted_episodes: int
+    """Environments that could not be put back where the checkpoint left them."""
+    unsaved_state: tuple[str, ...] = ()
+    """What the task carries between episodes that the checkpoint could not hold, if this call resumed from one."""
+
+
+class Agent:
+    """Maps a task's raw observations to its actions. Predicting never changes what it has learnt."""
+
+    def __init__(self, policy: Policy, task: str, summary: Summary | None = None) -> None:
+        self.policy = policy
+        self.task = task
+        self.summary = summary
+
+    def __repr__(self) -> str:
+        return f"Agent(task={self.task!r}, summary={self.summary})"
+
+    def predict(
+        self,
+        observation: Any,
+        step: Any = None,
+        *,
+        deterministic: bool = True,
+        rng: np.random.Generator | None = None,
+        action_mask: Any = None,
+    ) -> Any:
+        """The action for one observation, or an array of actions for a batch.
+
+        Args:
+            observation: As the task gives it, or a batch of those.
+            step: Steps taken so far in the episode; one number, or one per observation. Only an agent
+                trained with `time_limit="observe"` uses it.
+            deterministic: Take the likeliest action. If False, sample one with `rng`.
+            action_mask: True for each choice that is allowed, or a batch of such masks. An agent that was
+                trained with masks needs it.
+        """
+        architecture = self.policy.architecture
+        rows, is_batch = architecture.interface.observations.encode(observation)
+        if not np.isfinite(rows).all():
+            raise SettingError("The observation holds NaN or infinity. Pass finite numbers.")
+        noise = None if deterministic else architecture.noise(np.random.default_rng(rng), len(rows))
+        flat = self.policy.act(rows, self._steps(step, len(rows)), noise, self._masks(action_mask, len(rows)))
+        actions = architecture.interface.actions.decode(flat)
+        return actions if is_batch else _single(actions, architecture)
+
+    def _masks(self, action_mask: Any, count: int) -> np.ndarray | None:
+        if action_mask is not None:
+            return checked_masks(action_mask, self.policy.architecture.interface.actions, count)
+        if self.policy.masked:
+            raise SettingError(
+                "This agent was trained with action masks, and does not know which actions are allowed. "
+                "Pass the task's: predict(observation, action_mask=mask). Or train with action_masks=False."
+            )
+        return None
+
+    def _steps(self, step: Any, count: int) -> np.ndarray:
+        architecture = self.policy.architecture
+        if not architecture.observes_time:
+            return np.zeros(count)
+        if step is None:
+            raise SettingError("This agent observes time. Pass the episode's step: predict(observation, step=t).")
+        steps, limit = np.asarray(step), architecture.interface.time_limit
+        if steps.shape not in ((), (count,)) or not np.all((steps >= 0) & (steps <= limit)):
+            raise SettingError(f"step must be one number from 0 to {limit}, or one for each observation.")
+        return np.broadcast_to(steps, count)
+
+    def save(self, folder: PathLike) -> None:
+        """Write the agent alone into a folder that holds no run or agent, for `taylorpg.load`."""
+        run = RunFolder(folder)
+        run.refuse_if_used()
+        write_agent(self, run.path)
+
+
+def _single(actions: np.ndarray, architecture: Architecture) -> Any:
+    # A Box of shape () contains arrays and not scalars; a Discrete action should be hashable.
+    return actions[0] if architecture.choices else actions[0, ...]
+
+
+def write_agent(agent: Agent, folder: Path) -> None:
+    policy = agent.policy
+    description = {"format": FORMAT, "task": agent.task, "masked": policy.masked, **asdict(policy.architecture)}
+    write_whole(folder / AGENT_JSON, json.dumps(description, indent=1).encode())
+    statistics = dict(zip(_STATISTICS, policy.statistics, strict=False))
+    write_tensors(folder / AGENT_TENSORS, {**policy.parameters, **statistics}, {"agent": description})
+
+
+def load(run: PathLike) -> Agent:
+    """The agent of a run folder, as of its last checkpoint. This reads two data files and runs no code."""
+    folder = RunFolder(run)
+    json_file, tensors_file = folder.path / AGENT_JSON, folder.path / AGENT_TENSORS
+    cure = "Check the path."
+    if folder.settings_file.exists():
+        cure = f"To write it, run: taylorpg resume {folder.path}"
+    if not (json_file.is_file() and tensors_file.is_file()):
+        raise RunError(f"{folder.path} holds no agent. {cure}")
+    try:
+        description = json.loads(json_file.read_bytes())
+        check_format(json_file, description["format"])
+        tensors, info = read_tensors(tensors_file)
+        if info["agent"] != description:
+            raise ValueError(f"it does not describe {AGENT_TENSORS}")
+    except DamagedFile as error:
+        raise DamagedFile(f"{error} {cure}") from error
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise DamagedFile(f"{json_file} is damaged ({error}). {cure}") from error
+    interface = Interface.from_json(description["interface"])
+    architecture = Architecture(interface, tuple(description["hidden"]), description["observes_time"])
+    samples, mean, variance = (tensors.pop(name) for name in _STATISTICS)
+    statistics = RunningStatistics(samples, mean, variance, np.zeros_like(mean))
+    return Agent(Policy(architecture, tensors, statistics, description.get("masked", False)), description["task"])

@@ -1,0 +1,98 @@
+"""Distributions over flat actions, in NumPy or JAX."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from taylorpg.arrays import Array, library_of
+
+_HALF_LOG_TAU = 0.5 * math.log(math.tau)
+_NEVER = -1e9
+
+Actions = Float[Array, "*batch entries"]
+PerSample = Float[Array, "*batch"]
+PerChoice = Float[Array, "*batch entries choices"]
+
+
+class Gaussian(NamedTuple):
+    mean: Actions
+    log_std: Float[Array, " entries"]
+
+    def sample(self, noise: Actions) -> Actions:
+        """The action for standard normal `noise`. Zero noise gives the likeliest."""
+        return self.mean + np.exp(self.log_std) * noise
+
+    def log_prob(self, actions: Actions) -> PerSample:
+        scores = (actions - self.mean) * library_of(self.mean).xp.exp(-self.log_std)
+        return -0.5 * (scores**2).sum(-1) - (self.log_std + _HALF_LOG_TAU).sum()
+
+    def residuals(self, actions: Actions) -> Float[Array, "*batch outputs"]:
+        """The gradient of `log_prob` in the mean, in units of the standard deviation."""
+        return (actions - self.mean) * np.exp(-self.log_std)
+
+    def entropy(self) -> Float[Array, ""]:
+        return (self.log_std + 0.5 + _HALF_LOG_TAU).sum()
+
+    def kl(self, other: "Gaussian") -> PerSample:
+        """KL(self ‖ other)."""
+        exp = library_of(other.mean).xp.exp
+        log_ratio = self.log_std - other.log_std
+        shift = (self.mean - other.mean) * exp(-other.log_std)
+        return (0.5 * (exp(2 * log_ratio) + shift**2 - 1) - log_ratio).sum(-1)
+
+
+class Categorical(NamedTuple):
+    logits: PerChoice
+    """Padded with a logit that is never chosen."""
+
+    @classmethod
+    def of(
+        cls,
+        outputs: Float[Array, "*batch outputs"],
+        choices: tuple[int, ...],
+        masks: Bool[Array, "*batch outputs"] | None = None,
+    ) -> "Categorical":
+        """From a network's outputs, one for each choice of each entry."""
+        if masks is not None:
+            outputs = library_of(outputs).xp.where(masks, outputs, _NEVER)
+        if len(set(choices)) == 1:
+            return cls(outputs.reshape(*outputs.shape[:-1], len(choices), choices[0]))
+        slots = np.arange(max(choices))
+        real = slots < np.array(choices)[:, None]
+        columns = np.where(real, np.cumsum((0, *choices[:-1]))[:, None] + slots, 0)
+        return cls(library_of(outputs).xp.where(real, outputs[..., columns], _NEVER))
+
+    @property
+    def possible(self) -> Bool[Array, "*batch entries choices"]:
+        return self.logits > _NEVER
+
+    def sample(self, noise: PerChoice) -> Actions:
+        """The action for Gumbel `noise`. Zero noise gives the likeliest."""
+        return (self.logits + noise).argmax(-1).astype(np.float32)
+
+    def log_prob(self, actions: Actions) -> PerSample:
+        return (self._chosen(actions) * self._log_probs()).sum((-2, -1))
+
+    def residuals(self, actions: Actions) -> Float[Array, "*batch outputs"]:
+        """The gradient of `log_prob` in the logits, flattened."""
+        return (self._chosen(actions) - np.exp(self._log_probs())).reshape(*actions.shape[:-1], -1)
+
+    def entropy(self) -> PerSample:
+        return -self._expectation(self._log_probs())
+
+    def kl(self, other: "Categorical") -> PerSample:
+        """KL(self ‖ other)."""
+        return self._expectation(self._log_probs() - other._log_probs())
+
+    def _chosen(self, actions: Actions) -> Bool[Array, "*batch entries choices"]:
+        return actions[..., None] == np.arange(self.logits.shape[-1])
+
+    def _expectation(self, values: PerChoice) -> PerSample:
+        return (library_of(self.logits).xp.exp(self._log_probs()) * values).sum((-2, -1))
+
+    def _log_probs(self) -> PerChoice:
+        library = library_of(self.logits)
+        shifted = self.logits - library.constant(self.logits).max(-1, keepdims=True)
+        return shifted - library.xp.log(library.xp.exp(shifted).sum(-1, keepdims=True))

@@ -1,0 +1,22 @@
+"""A trained policy made to try what it has given up, since a choice that is never made shows no gradient."""
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from taylorpg.networks.distributions import Categorical, Gaussian
+from taylorpg.networks.policy import Policy
+
+# All other choices together keep about a twentieth of the chance.
+_LARGEST_GAP = 3.0
+
+
+class ExploringPolicy(Policy):
+    def distribution(
+        self, features: Float[np.ndarray, "*batch inputs"], masks: Bool[np.ndarray, "*batch outputs"] | None = None
+    ) -> Gaussian | Categorical:
+        trained = super().distribution(features, masks)
+        if isinstance(trained, Gaussian):
+            return trained._replace(mean=trained.mean.clip(*self.architecture.interface.actions.flat_bounds))
+        logits = trained.logits
+        floor = logits.max(-1, keepdims=True) - _LARGEST_GAP - np.log(max(logits.shape[-1] - 1, 1), dtype=np.float32)
+        return Categorical(np.where(trained.possible, np.maximum(logits, floor), logits))

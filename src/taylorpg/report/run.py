@@ -1,0 +1,104 @@
+"""The report on one run."""
+
+import itertools
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from taylorpg.estimators.window import window_weights
+from taylorpg.expansion import Expansion
+from taylorpg.plotting import panels, steps_axis
+from taylorpg.report.page import embed, write_page
+from taylorpg.settings import DiscountSettings, Settings
+from taylorpg.storage.results import CURVE_POINTS, bridged, curve_steps, learning_curve
+from taylorpg.storage.run import RunFolder
+
+_MOST_POINTS = 1000
+_MOST_HEADS = 8
+_DIAGNOSTICS = {
+    "explained_variance": "Explained variance, as a running median",
+    "kl": "KL divergence of each update",
+    "clip_fraction": "Share of samples outside the clipping range",
+    "step_rejected": "Rejected TRPO steps",
+    "long_trace_share": "Share of the long trace",
+    "entropy": "Entropy of the policy",
+    "value_loss": "Critic's squared error, in scaled rewards",
+}
+
+
+def report_run(run: RunFolder) -> Path:
+    settings = run.read_settings()
+    steps = int(max((row["steps"] for row in run.metrics.rows()), default=0))
+    metrics = list(itertools.islice(run.metrics.rows(), 0, None, 1 + steps // settings.run.batch // _MOST_POINTS))
+    episodes = sum(1 for _ in run.episodes.rows())
+    diagnostics = [
+        embed(_diagnostic(metrics, name, title), run.path, name, title)
+        for name, title in _DIAGNOSTICS.items()
+        if metrics and any(column.startswith(name) for column in metrics[0])
+    ]
+    return write_page(
+        run.path,
+        "run.html",
+        title=f"Run {run.path.resolve().name}",
+        summary=settings.describe(settings.task.env or "A task from a factory"),
+        steps=steps,
+        total_steps=settings.run.total_steps,
+        episodes=episodes,
+        final_return=run.final_return(steps),
+        curve=embed(_learning(run, settings, episodes), run.path, "learning", "The learning curve"),
+        discount=embed(_discount(settings.discount), run.path, "discount", "The discount curve in use"),
+        diagnostics=diagnostics,
+        settings=settings.to_mapping(),
+    )
+
+
+def _learning(run: RunFolder, settings: Settings, count: int) -> Figure:
+    figure, (axes,) = panels()
+    shown = list(itertools.islice(run.episodes.rows(), 0, None, 1 + count // _MOST_POINTS))
+    axes.plot(
+        [row["steps"] for row in shown], [row["return"] for row in shown], ".", ms=3, color="#bbbbbb", label="episodes"
+    )
+    axes.plot(
+        curve_steps(settings.run.total_steps), bridged(learning_curve(run, settings.run.total_steps)), label="mean"
+    )
+    axes.set(ylabel="return", title="Return in training" if count else "No episode has ended")
+    steps_axis(axes, settings.run.total_steps)
+    axes.legend()
+    return figure
+
+
+def _diagnostic(metrics: list[dict[str, float]], name: str, title: str) -> Figure:
+    figure, (axes,) = panels(size=(4.8, 2.6))
+    columns = [column for column in metrics[0] if column.startswith(name)]
+    table = np.array([[row[column] for column in ("steps", *columns)] for row in metrics])
+    if name == "explained_variance":
+        # It swings widely from one rollout to the next, with how much the targets happen to vary.
+        slices = np.array_split(np.ma.masked_invalid(table), min(len(table), CURVE_POINTS))
+        table = np.array([np.ma.median(rows, axis=0).filled(np.nan) for rows in slices])
+        for head in range(0, len(columns), 1 + (len(columns) - 1) // _MOST_HEADS):
+            axes.plot(table[:, 0], table[:, 1 + head], label=f"head {head}")
+        axes.set_ylim(-1, 1.05)
+        figure.legend(loc="outside right center")
+    else:
+        axes.plot(*table.T, lw=1)
+    axes.set_title(title)
+    steps_axis(axes, metrics[-1]["steps"])
+    return figure
+
+
+def _discount(settings: DiscountSettings) -> Figure:
+    figure, (axes,) = panels()
+    expansion = settings.expansion
+    t = np.unique(np.linspace(0, min(5 * expansion.horizon, 100_000) + 5, 300).round())
+    short = replace(expansion, order=0).weights(t)
+    if settings.uses_window:
+        axes.plot(t, window_weights(expansion, settings.window, settings.eta, t), lw=2.5, label="in use: the window")
+    else:
+        axes.plot(t, expansion.weights(t), lw=2.5, label=f"in use: order {expansion.order}")
+    axes.plot(t, short, "--", label=f"γ = {expansion.gamma:.6g}")
+    axes.plot(t, Expansion(expansion.gamma_prime, 1, 0).weights(t), ":", label=f"γ' = {expansion.gamma_prime:.6g}")
+    axes.set(xlabel="steps ahead", ylabel="weight of a reward", title="The discount curve")
+    axes.legend()
+    return figure

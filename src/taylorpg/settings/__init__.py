@@ -1,0 +1,26 @@
+"""Every setting of a run. The flags, the TOML keys and the arguments of `train` all come from here."""
+
+from taylorpg.settings.fields import AUTO
+from taylorpg.settings.flat import FIELDS, Settings
+from taylorpg.settings.groups import (
+    DiscountSettings,
+    NetworkSettings,
+    OptimiserSettings,
+    RunSettings,
+    TaskSettings,
+)
+
+HORIZON_STEPS = 400_000
+"""How long `horizon` plays, by default."""
+
+__all__ = [
+    "AUTO",
+    "FIELDS",
+    "HORIZON_STEPS",
+    "DiscountSettings",
+    "NetworkSettings",
+    "OptimiserSettings",
+    "RunSettings",
+    "Settings",
+    "TaskSettings",
+]

@@ -1,0 +1,75 @@
+"""All groups together, to and from the flat names that users write."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from taylorpg.errors import SettingError, suggest
+from taylorpg.settings.groups import DiscountSettings, NetworkSettings, OptimiserSettings, RunSettings, TaskSettings
+
+_GROUPS: dict[str, Any] = {
+    "task": TaskSettings,
+    "run": RunSettings,
+    "discount": DiscountSettings,
+    "optimiser": OptimiserSettings,
+    "network": NetworkSettings,
+}
+FIELDS = {declared.name: declared for group in _GROUPS.values() for declared in fields(group)}
+
+# What Stable-Baselines3 and CleanRL call our settings. The nearest spelling is often another setting altogether.
+_OTHER_NAMES = {
+    "rollout": ("n_steps", "num_steps"),
+    "steps": ("total_timesteps", "timesteps", "n_timesteps", "total_steps"),
+    "envs": ("n_envs", "num_envs"),
+    "minibatch": ("batch_size", "minibatch_size"),
+    "epochs": ("n_epochs", "update_epochs"),
+    "lam": ("gae_lambda", "lambda"),
+    "clip": ("clip_range", "clip_coef"),
+    "entropy_bonus": ("ent_coef",),
+    "learning_rate": ("lr",),
+    "hidden": ("net_arch", "policy_kwargs"),
+    "log_std": ("log_std_init",),
+    "tensorboard": ("tensorboard_log",),
+    "gamma": ("discount",),
+}
+
+
+def suggest_setting(name: str, known: Iterable[str] = FIELDS) -> str:
+    ours = [own for own, others in _OTHER_NAMES.items() if name in others]
+    return f"Here that is called {ours[0]!r}." if ours else suggest(name, known)
+
+
+@dataclass(frozen=True)
+class Settings:
+    task: TaskSettings
+    run: RunSettings
+    discount: DiscountSettings
+    optimiser: OptimiserSettings
+    network: NetworkSettings
+
+    @classmethod
+    def from_mapping(cls, values: Mapping[str, Any]) -> "Settings":
+        for key in values:
+            if key not in FIELDS:
+                raise SettingError(f"Unknown setting {key!r}. {suggest_setting(key)}")
+        groups = {
+            name: group(
+                **{declared.name: values[declared.name] for declared in fields(group) if declared.name in values}
+            )
+            for name, group in _GROUPS.items()
+        }
+        return cls(**groups | {"optimiser": groups["optimiser"].for_batch(groups["run"].batch)})
+
+    def to_mapping(self) -> dict[str, Any]:
+        """The settings that have a value, as TOML and JSON can hold them."""
+        values = {name: value for group in _GROUPS for name, value in vars(getattr(self, group)).items()}
+        return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items() if v is not None}
+
+    def changed(self, **values: Any) -> "Settings":
+        return self.from_mapping(self.to_mapping() | values)
+
+    def for_time_limit(self, limit: int | None) -> "Settings":
+        return replace(self, discount=self.discount.for_time_limit(limit))
+
+    def describe(self, task: str) -> str:
+        return f"{task} with {self.optimiser.algo.upper()}: {self.discount.describe()}"

@@ -1,0 +1,147 @@
+"""The settings, in the groups that the trainer's parts are handed. docs/settings.md describes each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from taylorpg.errors import SettingError
+from taylorpg.estimators import WEIGHTINGS, Weighting
+from taylorpg.expansion import DEFAULT_GAMMA, DEFAULT_ORDER, Expansion, default_gamma_prime
+from taylorpg.settings.fields import AUTO, Group, setting
+
+MINIBATCH = 128
+_WINDOW, _PPO, _TRPO = ("advantage", "window"), ("algo", "ppo"), ("algo", "trpo")
+
+
+@dataclass(frozen=True)
+class TaskSettings(Group):
+    env: str | None = setting(None, str, "A Gymnasium id, or module:Name-v0.")
+    env_kwargs: Mapping[str, Any] = setting(None, dict, "Keyword arguments for the task.")
+    action_masks: bool = setting(True, bool, "Obey the task's action masks, if it has any. Default: yes.")
+    action_scale: float | str | None = setting(
+        None, float, "The size of a typical Box action, or bounds if they tell it.", 1e-30, 1e30, word="bounds"
+    )
+
+
+@dataclass(frozen=True)
+class RunSettings(Group):
+    steps: int = setting(1_000_000, int, "Environment steps, rounded up to whole updates.", 1, 10**12)
+    seed: int = setting(0, int, "The same seed gives the same run.", 0, 2**63 - 1)
+    envs: int = setting(8, int, "Environments: copies of the task.", 1, 4096)
+    rollout: int = setting(512, int, "Steps per environment per update.", 1, 10**6)
+    workers: int | None = setting(None, int, "Processes that collect. Default: the usable cores.", 1, 1024)
+    tensorboard: bool = setting(False, bool, "Also write the metrics for TensorBoard.")
+
+    @property
+    def batch(self) -> int:
+        """Steps per update."""
+        return self.envs * self.rollout
+
+    @property
+    def updates(self) -> int:
+        return -(-self.steps // self.batch)
+
+    @property
+    def total_steps(self) -> int:
+        """`steps`, rounded up to whole updates."""
+        return self.updates * self.batch
+
+
+@dataclass(frozen=True)
+class DiscountSettings(Group):
+    gamma: float = setting(DEFAULT_GAMMA, float, "γ, the discount that the critic learns at.", 0, 1)
+    gamma_prime: float | None = setting(
+        None, float, "γ', the discount to reach for. Default: 1, or 1 − 1/T for a short task or a weighting.", 0, 1
+    )
+    order: int | None = setting(
+        None, int, f"K, the order of the expansion; 0 is ordinary PPO or TRPO. Default: {DEFAULT_ORDER}.", 0, 1000
+    )
+    lam: float | str = setting(AUTO, float, "λ, as in GAE, or auto to let the run's data choose.", 0, 1, word=AUTO)
+    advantage: str = setting("heads", str, "A critic head per order, or the paper's window.", "heads", "window")
+    window: int = setting(10, int, "H, the steps in the window.", 1, 1000, only=_WINDOW)
+    eta: float = setting(0.01, float, "η, the share of the window's term.", 0, 1, only=_WINDOW)
+    weighting: str = setting("uniform", str, "The weight of an episode's step t in the update.", *WEIGHTINGS)
+    weight_order: int | None = setting(None, int, "The order of weighting taylor. Default: 100.", 0, 10**6)
+    time_limit: str = setting("bootstrap", str, "What a time limit means.", "bootstrap", "observe", "terminal")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.advantage == "window" and self.expansion.order > 1:
+            raise SettingError(f"advantage 'window' has orders 0 and 1. For order {self.order} use 'heads'.")
+        if self.advantage == "window" and self.weighting == "full":
+            raise SettingError("weighting 'full' needs a critic head per order. Use advantage 'heads'.")
+        self.step_weighting()
+
+    def for_time_limit(self, limit: int | None) -> "DiscountSettings":
+        """With γ' and the order filled in, for a task that is cut off after `limit` steps."""
+        if self.time_limit == "observe" and limit is None:
+            raise SettingError(
+                "time_limit 'observe' needs a task with a time limit. "
+                "Give it the keyword max_episode_steps, or wrap it in gymnasium.wrappers.TimeLimit."
+            )
+        expansion = self._expansion(limit)
+        return replace(self, gamma_prime=expansion.gamma_prime, order=expansion.order)
+
+    @property
+    def expansion(self) -> Expansion:
+        return self._expansion(None)
+
+    @property
+    def uses_window(self) -> bool:
+        """At order 0 the window is GAE, as the heads are."""
+        return self.advantage == "window" and self.expansion.order > 0
+
+    @property
+    def heads(self) -> int:
+        """The critic's outputs."""
+        return 1 if self.uses_window else self.expansion.order + 1
+
+    def step_weighting(self) -> Weighting:
+        return Weighting(self.weighting, self.expansion, self.weight_order)
+
+    def describe(self) -> str:
+        expansion = self.expansion
+        line = (
+            f"γ = {expansion.gamma:.10g}, γ' = {expansion.gamma_prime:.10g}, "
+            f"K = {expansion.order}, effective horizon {expansion.horizon:,.0f} steps"
+        )
+        if self.uses_window:
+            line += f" (of which the window takes H = {self.window}, η = {self.eta:g})"
+        if self.weighting != "uniform":
+            order = self.step_weighting().weight_order
+            line += f"; weighting {self.weighting}" + ("" if order is None else f" of order {order}")
+        return line
+
+    def _expansion(self, limit: int | None) -> Expansion:
+        gamma_prime = self.gamma_prime
+        if gamma_prime is None:
+            weighted = self.weighting != "uniform"
+            gamma_prime = default_gamma_prime(self.gamma, limit, order_given=bool(self.order), weighted=weighted)
+        return Expansion(self.gamma, gamma_prime, DEFAULT_ORDER if self.order is None else self.order)
+
+
+@dataclass(frozen=True)
+class OptimiserSettings(Group):
+    algo: str = setting("ppo", str, "The policy update.", "ppo", "trpo")
+    minibatch: int = setting(None, int, f"Samples per gradient step. Default: {MINIBATCH}, or all if fewer.", 1, 10**8)
+    epochs: int = setting(10, int, "Passes over each rollout.", 1, 1000)
+    learning_rate: float = setting(6e-4, float, "Adam's first step size; it falls linearly to 0.", 1e-12, 1)
+    max_grad_norm: float = setting(0.5, float, "Each network's gradient is clipped to this.", 1e-12, 1e12)
+    entropy_bonus: float = setting(0.0, float, "The weight of the policy's entropy.", 0, 100)
+    clip: float = setting(0.2, float, "PPO's clipping range.", 1e-12, 100, only=_PPO)
+    max_kl: float = setting(0.01, float, "TRPO's trust region.", 1e-12, 100, only=_TRPO)
+
+    def for_batch(self, batch: int) -> "OptimiserSettings":
+        """With the minibatch filled in, for `batch` samples per update."""
+        if self.minibatch is not None and self.minibatch > batch:
+            raise SettingError(
+                f"minibatch ({self.minibatch}) is more than envs × rollout ({batch}). "
+                "Lower minibatch, or raise envs or rollout."
+            )
+        return replace(self, minibatch=self.minibatch or min(MINIBATCH, batch))
+
+
+@dataclass(frozen=True)
+class NetworkSettings(Group):
+    hidden: tuple[int, ...] = setting((64, 64), tuple, "Widths of each network's tanh layers.", 1, 8192)
+    log_std: float = setting(-0.5, float, "First log standard deviation, where action bounds are ±1.", -10, 10)

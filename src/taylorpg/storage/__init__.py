@@ -1,0 +1,1 @@
+"""Run and study folders, their formats and migrations. Nothing here knows an algorithm."""

@@ -1,0 +1,133 @@
+"""One run's folder. docs/runs.md defines its format."""
+
+import contextlib
+import logging
+import shlex
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+import numpy as np
+import tomli_w
+
+from taylorpg.errors import RunError, SettingError
+from taylorpg.settings import Settings
+from taylorpg.settings.files import read_toml, setting_keys
+from taylorpg.storage.files import DamagedFile, read_tensors, write_tensors, write_whole, writing
+from taylorpg.storage.migrations import migrate_settings
+from taylorpg.storage.paths import PathLike, user_path
+from taylorpg.storage.tables import Table
+
+AGENT_JSON, AGENT_TENSORS = "agent.json", "agent.safetensors"
+CHECKPOINTS_KEPT = 2
+# Any other file in checkpoints/ is the user's.
+_CHECKPOINT = "[0-9]" * 13 + ".safetensors"
+
+log = logging.getLogger("taylorpg")
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Hold `folder` for writing. The system releases the lock if this process dies."""
+    lock = filelock.FileLock(folder / ".lock", timeout=0)
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise RunError(f"Another process is writing {folder}. Wait for it or stop it.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+class Checkpoint(NamedTuple):
+    steps: int
+    tensors: dict[str, np.ndarray]
+    info: dict[str, Any]
+
+
+class RunFolder:
+    def __init__(self, path: PathLike) -> None:
+        self.path = user_path(path)
+        self.settings_file = self.path / "settings.toml"
+        self.checkpoints = self.path / "checkpoints"
+        self.metrics = Table(self.path / "metrics.csv")
+        self.episodes = Table(self.path / "episodes.csv")
+
+    def refuse_if_used(self) -> None:
+        if self.settings_file.exists():
+            raise RunError(
+                f"{self.path} already holds a run. Choose another --out, "
+                f"or carry that run on with: taylorpg resume {self.path}"
+            )
+        agent = (self.path / AGENT_JSON, self.path / AGENT_TENSORS)
+        for path in (self.checkpoints, self.metrics.path, self.episodes.path, *agent):
+            if path.exists():
+                raise RunError(f"A run in {self.path} would overwrite its {path.name}. Choose another --out.")
+
+    def write_settings(self, settings: Settings) -> None:
+        write_whole(self.settings_file, tomli_w.dumps(settings.to_mapping()).encode())
+
+    def read_settings(self) -> Settings:
+        if not self.settings_file.is_file():
+            raise RunError(
+                f"{self.path} holds no run: it has no settings.toml. Check the path, or start one with taylorpg train."
+            )
+        try:
+            return Settings.from_mapping(migrate_settings(setting_keys(read_toml(self.settings_file))))
+        except SettingError as error:
+            raise DamagedFile(f"{self.settings_file} is damaged. {error}") from error
+
+    def write_checkpoint(self, steps: int, tensors: Mapping[str, np.ndarray], info: Mapping[str, Any]) -> None:
+        self.metrics.sync()
+        self.episodes.sync()
+        newest = self.checkpoints / f"{steps:013d}.safetensors"
+        write_tensors(newest, tensors, info)
+        # A later one is a damaged file that this run has fallen back from.
+        kept = [path for path in self.checkpoint_files() if path <= newest][:CHECKPOINTS_KEPT]
+        for path in (*self.checkpoint_files(), *self.checkpoints.glob(f".{_CHECKPOINT}.partial")):
+            if path not in kept:
+                path.unlink()
+
+    def read_checkpoint(self) -> Checkpoint | None:
+        """The newest checkpoint that is whole, or None if none was ever written."""
+        damage: list[str] = []
+        for path in self.checkpoint_files():
+            try:
+                checkpoint = Checkpoint(int(path.stem), *read_tensors(path))
+            except DamagedFile as error:
+                damage.append(str(error))
+                continue
+            if damage:
+                log.warning("%s Going back to %s.", " ".join(damage), path.name)
+            return checkpoint
+        if damage:
+            raise DamagedFile(f"{' '.join(damage)} {self.cure_for_loss()}")
+        return None
+
+    def cut_tables(self, updates: int, episodes: int) -> None:
+        """Drop what was logged after the checkpoint that training carries on from."""
+        try:
+            self.metrics.cut_to(updates)
+            self.episodes.cut_to(episodes)
+        except DamagedFile as error:
+            raise DamagedFile(f"{error} {self.cure_for_loss()}") from error
+
+    def final_return(self, steps: int) -> float | None:
+        """The mean return of the episodes that ended in the last tenth of `steps`."""
+        total, count = 0.0, 0
+        for episode in self.episodes.rows():
+            if 0.9 * steps < episode["steps"] <= steps:
+                total, count = total + episode["return"], count + 1
+        return total / count if count else None
+
+    def checkpoint_files(self) -> list[Path]:
+        """Newest first."""
+        return sorted(self.checkpoints.glob(_CHECKPOINT), reverse=True)
+
+    def cure_for_loss(self) -> str:
+        config = shlex.quote(str(self.settings_file))
+        return f"Restore it from a copy, or redo the run in a new folder with: taylorpg train --config {config}"

@@ -1,0 +1,125 @@
+"""One study's folder. docs/studies.md defines its format."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from taylorpg.errors import RunError, SettingError, suggest
+from taylorpg.storage.files import FORMAT, DamagedFile, check_format, write_whole
+from taylorpg.storage.records import Records
+from taylorpg.storage.results import FAILED, FINISHED, Result, learning_curve
+from taylorpg.storage.run import RunFolder
+from taylorpg.storage.tidy import write_csv
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One run of a study, and what has come of it."""
+
+    task: str
+    method: str
+    key: str
+    settings: dict[str, Any]
+    total_steps: int
+    revision: int = 1
+    """Of the learning algorithm. Format 1 did not store it."""
+    result: Result = field(default_factory=Result)
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    baseline: str
+    entries: list[Entry]
+
+    @property
+    def tasks(self) -> list[str]:
+        return list(dict.fromkeys(entry.task for entry in self.entries))
+
+    @property
+    def methods(self) -> list[str]:
+        return list(dict.fromkeys(entry.method for entry in self.entries))
+
+
+class StudyFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.plan_file = path / "study.json"
+        self.table_file = path / "results.csv"
+        self.records = Records(path)
+
+    def run(self, key: str) -> RunFolder:
+        return RunFolder(self.path / "runs" / key)
+
+    def refuse_if_foreign(self) -> None:
+        for name in ("results.csv", "curves.csv", "report.html", "plots", "settings.toml"):
+            if (self.path / name).exists() and not self.plan_file.exists():
+                raise RunError(f"{self.path} is no study, yet it holds {name}. Choose another --out.")
+
+    def write_plan(self, name: str, baseline: str, entries: Sequence[Entry]) -> None:
+        runs = [{name: value for name, value in vars(entry).items() if name != "result"} for entry in entries]
+        stored = {"format": FORMAT, "name": name, "baseline": baseline, "runs": runs}
+        write_whole(self.plan_file, json.dumps(stored, default=str).encode())
+        self.records.drop_torn_row()
+
+    def record(self, entry: Entry, error: str = "") -> Result:
+        """Store the result of a run that has just finished, or failed with `error`."""
+        run, steps = self.run(entry.key), entry.total_steps
+        result = (
+            Result(FAILED, error=error)
+            if error
+            else Result(FINISHED, run.final_return(steps), learning_curve(run, steps))
+        )
+        self.records.append(entry.key, result)
+        return result
+
+    def read_plan(self) -> Study:
+        """With each method under the name that its file gave it, and no results."""
+        try:
+            stored = json.loads(self.plan_file.read_bytes())
+            check_format(self.plan_file, stored["format"])
+            entries = [Entry(**run) for run in stored["runs"]]
+            if not all(re.fullmatch(r"[\w-]+", entry.key) for entry in entries):
+                raise ValueError("a key is not a plain name")
+            return Study(stored["name"], stored["baseline"], entries)
+        except (ValueError, TypeError, KeyError) as error:
+            raise DamagedFile(f"{self.plan_file} is damaged ({error}). Run the study again to rewrite it.") from error
+
+    def read(self) -> Study:
+        """With results so far. Runs of an older revision than the rest are a method of their own."""
+        study, results = self.read_plan(), self.records.read()
+        newest = max(entry.revision for entry in study.entries)
+
+        def label(entry: Entry) -> str:
+            return entry.method if entry.revision == newest else f"{entry.method} (revision {entry.revision})"
+
+        entries = [replace(e, method=label(e), result=results.get(e.key) or self._so_far(e)) for e in study.entries]
+        return Study(study.name, next(label(e) for e in study.entries if e.method == study.baseline), entries)
+
+    def write_table(self, study: Study) -> None:
+        rows = []
+        for entry in study.entries:
+            result, settings = entry.result, entry.settings
+            row = {"task": entry.task, "method": entry.method, "seed": settings["seed"], "status": result.status}
+            row |= {"final_return": result.final_return, "error": result.error, "run": f"runs/{entry.key}"}
+            row |= {"revision": entry.revision}
+            rows.append(row | {k: json.dumps(v) if isinstance(v, list | dict) else v for k, v in settings.items()})
+        write_csv(self.table_file, rows)
+
+    def _so_far(self, entry: Entry) -> Result:
+        try:
+            return Result(curve=learning_curve(self.run(entry.key), entry.total_steps))
+        except DamagedFile as error:
+            return Result(error=f"{error} Delete its folder, and the study will run it anew.")
+
+
+def checked_baseline(name: Any, methods: list[str]) -> str:
+    # An accented letter can be typed as one character or as two.
+    for method in methods:
+        if unicodedata.normalize("NFC", method) == unicodedata.normalize("NFC", str(name)):
+            return method
+    raise SettingError(f"The baseline {name!r} is none of the methods. {suggest(str(name), methods)}")

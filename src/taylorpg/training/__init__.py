@@ -1,0 +1,1 @@
+"""The training loop, and the calls that start, resume and evaluate a run."""

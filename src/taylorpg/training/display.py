@@ -1,0 +1,45 @@
+"""What a person sees while a run trains."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+
+from rich import progress as bars
+from rich.console import Console
+
+from taylorpg.formatting import format_return
+from taylorpg.settings import Settings
+from taylorpg.training.progress import Callback, Progress
+
+
+@contextlib.contextmanager
+def progress_bar(task: str, settings: Settings, start: int) -> Iterator[Callback]:
+    """A callback that shows return, speed and time left: live on a terminal, and each tenth in a log."""
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    console.print(settings.describe(task))
+    live = console.is_terminal or console.is_jupyter
+    bar = bars.Progress(
+        bars.BarColumn(20),
+        bars.TextColumn("{task.description}"),
+        console=console,
+        disable=not live,
+        refresh_per_second=4,
+    )
+    total = settings.run.total_steps
+    line = bar.add_task("starting", total=total, completed=start)
+    recent_return = "–"
+
+    def show(progress: Progress) -> None:
+        nonlocal recent_return
+        if not math.isnan(progress.metrics["mean_return"]):
+            recent_return = format_return(progress.metrics["mean_return"])
+        speed = progress.steps / progress.metrics["seconds"]
+        minutes, seconds = divmod(round((total - progress.steps) / speed), 60)
+        share = progress.steps / total
+        text = f"{share:4.0%}  return {recent_return}  {speed:,.0f} steps/s  {minutes}:{seconds:02} left"
+        bar.update(line, completed=progress.steps, description=text)
+        if not live and 10 * progress.steps // total > 10 * (progress.steps - settings.run.batch) // total:
+            console.print(text)
+
+    with bar if live else contextlib.nullcontext():
+        yield show
