@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint acceptance bench
+.PHONY: demo test lint docs acceptance bench
 
 demo: .venv/.product
 	$(BIN)/taylorpg train Swimmer-v5
@@ -18,6 +18,9 @@ lint: .venv/.dev
 acceptance: .venv/.dev
 	$(BIN)/pytest -m acceptance -v -s
 
+docs: .venv/.dev
+	$(BIN)/python docs/build_api.py
+
 bench: .venv/.bench
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/order_cost.py
@@ -32,11 +35,10 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet -e .
 	touch $@
 
-.venv/.dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet torch==2.13.0
-	$(BIN)/pip install --quiet -e '.[dev]'
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
 	touch $@
 
 .venv/.bench: .venv/.dev
-	$(BIN)/pip install --quiet -e '.[bench]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[bench]'
 	touch $@

@@ -17,6 +17,14 @@ from peers import ENVS, EPOCHS, MINIBATCH, ROLLOUT
 
 STEPS = {"HalfCheetah-v5": 1_000_000, "Ant-v5": 300_000, "CartPole-v1": 1_000_000}
 ROUNDS = 3
+BENCHMARK_SETTINGS = {
+    "envs": ENVS,
+    "rollout": ROLLOUT,
+    "minibatch": MINIBATCH,
+    "epochs": EPOCHS,
+    "lam": 0.95,
+    "learning_rate": 3e-4,
+}
 CORES = sorted(os.sched_getaffinity(0))[:2]
 
 
@@ -48,16 +56,8 @@ def measure(arguments, cores, marker=None):
     return {"rate": rate, "startup": first_update and first_update - start, "memory": peak}
 
 
-def ours(task, cores=2, **settings):
-    settings = {
-        "steps": STEPS[task],
-        "envs": ENVS,
-        "rollout": ROLLOUT,
-        "minibatch": MINIBATCH,
-        "lam": 0.95,
-        "learning_rate": 3e-4,
-        "epochs": EPOCHS,
-    } | settings
+def ours(task, cores=2, base=BENCHMARK_SETTINGS, **settings):
+    settings = {"steps": STEPS[task]} | base | settings
     with tempfile.TemporaryDirectory() as out:
         flags = [f"--{name}={value}" for name, value in settings.items()]
         return measure(
@@ -80,8 +80,6 @@ def contestants(task):
         entries["bare MuJoCo, one core"] = partial(peer, "bare", task, cores=1)
     if task == "HalfCheetah-v5":
         entries["taylorpg, one core"] = partial(ours, task, cores=1)
-        entries = {"taylorpg, order 0": partial(ours, task, order=0)} | entries
-        entries["taylorpg, order 8"] = partial(ours, task, order=8)
         entries["taylorpg, 160 environments"] = partial(ours, task, envs=10 * ENVS)
     return entries
 

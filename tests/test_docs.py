@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import build_api
 import pytest
 from driving import ROOT, python
 
@@ -35,3 +36,7 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_api_reference_is_that_of_the_docstrings():
+    assert (ROOT / "docs/api.md").read_text(encoding="utf-8") == build_api.page(), "run: make docs"

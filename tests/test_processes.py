@@ -46,7 +46,7 @@ def test_a_task_can_terminate_its_simulator_and_wait_for_it(forks):
 @pytest.mark.parametrize("victim", ["worker", "parent"])
 def test_a_kill_leaves_no_orphan_and_no_hang(victim):
     process = training("Simulated-v0", "--env-kwargs=forks=true")
-    wait_for(Path("run/metrics.csv").exists)
+    wait_for(lambda: len(noted("simulator")) >= 4 and Path("run/metrics.csv").stat().st_size)
     (worker,) = noted("host") - {process.pid}
     psutil.Process(worker if victim == "worker" else process.pid).kill()
     output, _ = process.communicate(timeout=60)

@@ -15,7 +15,7 @@ MIDWAY = 20 * 128
 
 
 def wild_observation(size, ages):
-    return lambda age, x, reward: (x + [size, 0] if age in ages else x, reward)
+    return lambda age, x, reward: (x + np.array([size, 0]) if age in ages else x, reward)
 
 
 def wild_reward(size, ages):
@@ -67,9 +67,9 @@ def test_an_entry_that_is_constant_but_for_rounding_may_move(level):
 
 def test_a_lasting_change_of_scale_is_followed():
     def tamper(age, x, reward):
-        return x * (1e6 if age > 300 else 1) + 1e7 * (age > 300), reward
+        return x * (1e6 if age > 300 else 1), reward
 
-    assert score(train(lambda: Sign(tamper), **SIZES), tamper) > 17
+    assert score(train(lambda: Sign(tamper), **SIZES), tamper) > 18
 
 
 def near_one(low, high):

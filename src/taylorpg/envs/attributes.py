@@ -101,6 +101,8 @@ class Attributes:
             value, first = decode(data), self._first.get((*parents, key))
             if not (in_place and first and copy_into(first.value, value)) and _can_hold(holder, key):
                 holder[key] = value
+        # For `spacing`, so that later saves fall where an unbroken run's would.
+        self._leaves()
 
     def _leaves(self) -> dict[Path, _Leaf]:
         seen, self.spacing = set(self._skipped), MIN_SPACING
