@@ -1,4 +1,4 @@
-"""The speed benchmark's runs, on this code and on another checkout in turn: `against_checkout.py PATH [SETTING=VALUE ...]`.
+"""The speed benchmark on this code and on another checkout in turn: `against_checkout.py PATH [SETTING=VALUE ...]`.
 
 The settings apply to both, and replace the benchmark's own if the first is `defaults`.
 """

@@ -153,24 +153,6 @@ class Sign(gym.Env):
         return *self.draw(float(action == (self.x > 0))), self.t == 20, False, {}
 
 
-class Deposit(gym.Env):
-    """The first action takes 1 now or 1.2 on step 90."""
-
-    observation_space, action_space = spaces.Box(0, 1, (2,)), spaces.Discrete(2)
-
-    def reset(self, *, seed=None, options=None):
-        self.t, self.waiting = 0, 0
-        return np.float32([0, 0]), {}
-
-    def step(self, action):
-        reward = 1.2 * (self.t == 90 and self.waiting)
-        if self.t == 0:
-            self.waiting, reward = int(action), 1.0 - int(action)
-        self.t += 1
-        return np.float32([self.t / 100, self.waiting]), reward, self.t == 100, False, {}
-
-
-gym.register("Deposit-v0", Deposit, max_episode_steps=100)
 gym.register("Walk-v0", Walk, max_episode_steps=50)
 gym.register("Faulty-v0", Faulty, max_episode_steps=50)
 gym.register("Delayed-v0", Delayed)

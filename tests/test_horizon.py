@@ -94,7 +94,7 @@ def test_noise_is_seldom_taken_for_a_short_discount(signal):
 
 
 def test_a_short_task_is_judged_against_its_whole_episode():
-    train("tasks:Deposit-v0", out="run", order=0, updates=60, rollout=128, minibatch=128, epochs=10)
+    train("taylorpg.suite:Deposit-v0", out="run", order=0, updates=60, rollout=128, minibatch=128, epochs=10)
     assert cli_json("horizon", "run", "--steps=50000")["verdict"] == "too-short"
 
 

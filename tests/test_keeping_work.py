@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from driving import ROOT, cli, cli_json, start, train, wait_for
+from driving import ROOT, cli, cli_json, python, start, train, wait_for
 from safetensors.numpy import load_file
 from tasks import Faulty
 
@@ -155,3 +155,16 @@ def test_one_unreadable_run_is_marked_and_the_rest_is_reported():
     assert not cli("report", "out").exit_code
     assert "episodes.csv is damaged" in Path("out/report.html").read_text(encoding="utf-8")
     assert Path("out/plots/study-mine.png").exists()
+
+
+def test_a_change_to_the_tasks_code_is_not_pooled_with_earlier_runs_but_a_comment_changes_nothing():
+    code = "import gymnasium, tasks\nclass Mine(tasks.Walk):\n    pay = 1\ngymnasium.register('Mine-v0', Mine)\n"
+    Path("s.toml").write_text("tasks = ['mine:Mine-v0']\nmethods = ['plain']\nseeds = 1\nsteps = 1\nrollout = 16")
+
+    def first_word(source, *flags):
+        Path("mine.py").write_text(source)
+        return python("-B", "-m", "taylorpg", "study", "s.toml", *flags).stdout.split()[0]
+
+    assert first_word(code) == "1"
+    assert first_word(f"# A note.\n{code}", "--dry-run") == "finished"
+    assert first_word(code.replace("= 1", "= 2"), "--dry-run") == "unfinished"

@@ -78,7 +78,7 @@ def test_the_time_limit_is_the_real_length_of_an_episode(factory, length):
 
 
 def test_an_order_has_effect_on_a_short_task():
-    output = cli("train", "tasks:Deposit-v0", *SMALL_FLAGS, "--steps=64", "--order=8").output
+    output = cli("train", "taylorpg.suite:Deposit-v0", *SMALL_FLAGS, "--steps=64", "--order=8").output
     assert "effective horizon 900 steps" in output
 
 

@@ -8,6 +8,7 @@ there as here, and nothing changes it.
 import argparse
 import collections
 import copy
+import dis
 import enum
 import functools
 import hashlib
@@ -16,7 +17,6 @@ import operator
 import os
 import random
 import sys
-import sysconfig
 import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -26,7 +26,7 @@ import gymnasium as gym
 import numpy as np
 
 from taylorpg.envs.plain import copy_into
-from taylorpg.envs.task import Task
+from taylorpg.envs.task import Task, is_users_own
 
 MAX_OBJECTS, MAX_BYTES = 50_000, 64 * 2**20
 _ATOMS = (type(None), bool, int, float, complex, str, bytes, range, np.generic, np.dtype, enum.Enum, logging.Logger)
@@ -41,7 +41,6 @@ _WRAPPERS = {
     functools.cached_property: ("func",),
     type(functools.cache(len)): ("__wrapped__",),
 }
-_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _ABSENT = object()
 
 
@@ -146,12 +145,15 @@ class SharedState:
             self._attributes(name, cell, ("cell_contents",), labelled=False)
         names = sorted({name for code in codes for name in code.co_names})
         variables = function.__globals__
+        # Disassembling is slow, and only code that is sent by value must be told from its attributes' names.
+        used = _global_names(codes) if is_users_own(variables.get("__name__") or "__main__") else variables.keys()
         for name in names:
-            if name in variables and not name.startswith("__"):
+            if name in used and not name.startswith("__"):
                 self._watch_slot(
                     name, functools.partial(variables.get, name), functools.partial(variables.__setitem__, name)
                 )
-                self._visit(name, variables[name], names)
+                if name in variables:
+                    self._visit(name, variables[name], names)
             elif name in sys.modules:
                 # Perhaps imported inside the function.
                 self._module(sys.modules[name], names)
@@ -200,11 +202,7 @@ class SharedState:
         else:
             name = code.__name__ if isinstance(code, types.ModuleType) else code.__module__
         name = name or "__main__"
-        package, file = name.split(".")[0], getattr(sys.modules.get(name), "__file__", None) or ""
-        if name == "__main__" or f"{name}.".startswith(self._homes):
-            return True
-        is_library = package in sys.stdlib_module_names or file.startswith(_INSTALLED) or "site-packages" in file
-        return not is_library and package not in ("taylorpg", "gymnasium")
+        return f"{name}.".startswith(self._homes) or is_users_own(name)
 
     def _note(self, label: str, text: str) -> None:
         while label in self.description:
@@ -295,6 +293,10 @@ def _own_attribute(holder: Any, name: str, default: Any) -> Any:
         return getattr(holder, name, default)
     except ValueError:  # A closure's variable that has no value yet.
         return default
+
+
+def _global_names(codes: Iterable[types.CodeType]) -> set[str]:
+    return {step.argval for code in codes for step in dis.get_instructions(code) if step.opname.endswith("_GLOBAL")}
 
 
 def _codes(code: types.CodeType) -> Iterator[types.CodeType]:

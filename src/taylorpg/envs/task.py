@@ -1,7 +1,9 @@
 """A task: how to make it, and what the first environment made of it showed."""
 
+import ast
 import contextlib
 import functools
+import hashlib
 import importlib
 import importlib.machinery
 import logging
@@ -83,6 +85,14 @@ class Task:
         warn_if_closed(env)
         return env
 
+    def code_digest(self) -> str:
+        """Of the user's own files that define the task, comments and layout aside. Empty for an installed task."""
+        parts = [self.creator, *(base for kind in self.classes for base in kind.__mro__)]
+        modules = sorted(filter(is_users_own, {getattr(part, "__module__", None) or "builtins" for part in parts}))
+        files = [Path(getattr(sys.modules.get(name), "__file__", None) or "") for name in modules]
+        sources = [ast.unparse(ast.parse(file.read_bytes())) for file in files if file.suffix == ".py"]
+        return hashlib.sha256("".join(sources).encode()).hexdigest() if sources else ""
+
     def close(self) -> None:
         if self.unused is not None:
             close_env(self.make())
@@ -97,6 +107,13 @@ class Task:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"unused": None, "offspring": None}
+
+
+def is_users_own(module: str) -> bool:
+    """As opposed to Python's, an installed library's or ours."""
+    package, file = module.split(".")[0], getattr(sys.modules.get(module), "__file__", None) or ""
+    is_library = package in sys.stdlib_module_names or "site-packages" in file or "dist-packages" in file
+    return module == "__main__" or not (is_library or package in ("taylorpg", "gymnasium"))
 
 
 def names_module_within(task_id: str, folder: Path) -> bool:

@@ -24,12 +24,14 @@ _IN_EVERY_KEY = frozenset(
 )
 
 
-def run_key(settings: Settings, revision: int = REVISION) -> str:
+def run_key(settings: Settings, revision: int = REVISION, code: str = "") -> str:
     """Names a run by all that decides its result, so that it cannot meet the result of another."""
     values = {
         name: v for name, v in settings.to_mapping().items() if name in _IN_EVERY_KEY or v != FIELDS[name].default
     }
-    text = json.dumps(values | ({"revision": revision} if revision > 1 else {}), sort_keys=True, default=str)
+    text = json.dumps(
+        values | ({"revision": revision, "code": code} if revision > 1 else {}), sort_keys=True, default=str
+    )
     return f"{slug(str(settings.task.env))}-seed{settings.run.seed}-{hashlib.sha256(text.encode()).hexdigest()[:12]}"
 
 
@@ -49,7 +51,7 @@ def entries_for(plan: Plan, folder: StudyFolder) -> tuple[list[Entry], list[Entr
     planned = []
     for cell in plan.cells:
         revision = revisions[cell.method]
-        key = run_key(cell.settings, revision)
+        key = run_key(cell.settings, revision, cell.code)
         settings = cell.settings.to_mapping()
         settings = settings if revision == REVISION else as_run.get(key, settings)
         steps = cell.settings.run.total_steps
@@ -64,6 +66,6 @@ def entries_for(plan: Plan, folder: StudyFolder) -> tuple[list[Entry], list[Entr
 
 def _revision(cells: list[Cell], results: Mapping[str, Result]) -> int:
     for revision in range(REVISION, 0, -1):
-        if all(results.get(run_key(cell.settings, revision), Result()).status == FINISHED for cell in cells):
+        if all(results.get(run_key(cell.settings, revision, cell.code), Result()).status == FINISHED for cell in cells):
             return revision
     return REVISION

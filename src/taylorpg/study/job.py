@@ -21,13 +21,18 @@ class _Trainer:
 
 
 class Job:
-    """Starts the run in `run`, or carries it on."""
+    """Starts the run in `run`, or carries it on. Jobs with the same folder `compiled` share their compiled code."""
 
-    def __init__(self, run: RunFolder, settings: Settings, cores: int) -> None:
+    def __init__(self, run: RunFolder, settings: Settings, cores: int, compiled: str | None = None) -> None:
+        cache = (
+            {"JAX_COMPILATION_CACHE_DIR": compiled, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+            if compiled
+            else {}
+        )
         run.write_settings(settings)
         self._log = run.path / "log.txt"
         with writing(self._log), self._log.open("ab") as log:
-            self._child = Child(_Trainer, "run's", threads=cores, log=log)
+            self._child = Child(_Trainer, "run's", threads=cores, log=log, environment=cache)
         self._child.call("finish", run.path, cores)
 
     def stop(self) -> None:

@@ -34,6 +34,8 @@ class Cell:
     task: str
     method: str
     settings: Settings
+    code: str
+    """A digest of the task's own code."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,8 @@ def read_plan(path: Path) -> Plan:
                 architecture = architecture_for(opened[identity], settings)
                 memory = max(memory, total_memory(architecture, settings.changed(workers=1)))
                 settings = plain_at_the_same_horizon(settings) if method.preset == MATCHED else settings
-                cells += [Cell(task_name, method_name, settings.changed(seed=seed)) for seed in seeds]
+                code = opened[identity].code_digest()
+                cells += [Cell(task_name, method_name, settings.changed(seed=seed), code) for seed in seeds]
     return Plan(path.stem, baseline, cells, memory)
 
 

@@ -1,0 +1,61 @@
+"""The suite's floors and optima are what simple policies really score."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+from taylorpg.suite import TASKS
+
+
+def blind(env):
+    return env.action_space.sample()
+
+
+def always(action):
+    return lambda env: action
+
+
+# The floor's policy, the best one's, and how many episodes tell their means.
+POLICIES = {
+    "Offers": (blind, lambda env: (env.tastes @ env.customer).argmax(), 4),
+    "Bandit": (blind, lambda env: env.readings.argmax(), 3000),
+    "TwoGoals": (lambda env: int(env.place >= 30), always(1), 500),
+    "Deposit": (always(0), always(1), 1),
+    "Invest": (always(0), lambda env: int(env.t < 700), 1),
+    "Fishery": (always([1]), lambda env: [1 if env.stock > 0.5 else -1], 10),
+    "Battery": (always(3), always(1), 1),
+    "Forest": (always(0), always(1), 2),
+    "Dosing": (always([5]), lambda env: [env.dose(env.patient)], 10),
+    "Conveyor": (blind, lambda env: env.readings.argmax(), 10),
+    "Voyage": (blind, lambda env: int(env.speed < 3.16e-3), 10),
+    "Gamble": (always(1), lambda env: int(env.t >= 1750), 200),
+    "Soil": (always(0), lambda env: int(env.quality < 0.9999), 1),
+}
+
+
+def mean_return(name, policy, episodes):
+    env, total = gym.make(f"{name}-v0", disable_env_checker=True), 0.0
+    env.action_space.seed(0)
+    for episode in range(episodes):
+        env.reset(seed=episode)
+        if name == "Forest":
+            env.unwrapped.cover = episode
+        ended = False
+        while not ended:
+            _, reward, *flags, _ = env.step(policy(env.unwrapped))
+            total, ended = total + reward, any(flags)
+    return total / episodes
+
+
+@pytest.mark.parametrize("name", POLICIES)
+def test_the_floor_and_the_best_are_reached(name):
+    *policies, episodes = POLICIES[name]
+    shares = [TASKS[name].share(mean_return(name, policy, episodes)) for policy in policies]
+    np.testing.assert_allclose(shares, [0, 1], atol=0.06)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", TASKS)
+def test_each_task_keeps_to_gymnasiums_interface(name):
+    check_env(gym.make(f"taylorpg.suite:{name}-v0"), skip_render_check=True)
