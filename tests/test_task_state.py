@@ -94,9 +94,7 @@ class Streamed(Counter):
 
 
 @pytest.mark.parametrize(("env", "name"), [("BipedalWalker-v3", "BipedalWalker.world"), (Streamed, "Streamed.feed")])
-def test_resume_names_state_that_cannot_be_stored(env, name, caplog, monkeypatch):
-    # Until its first save of attributes, an environment is replayed from its very start.
-    monkeypatch.setattr("taylorpg.envs.attributes.MAX_SPACING", 200)
+def test_resume_names_state_that_cannot_be_stored(env, name, caplog):
     options = {"env_kwargs": {"max_episode_steps": 100}} if isinstance(env, str) else {}
     summary = stop_and_resume(env, **options)
     assert name in caplog.text

@@ -10,6 +10,7 @@ from typing import Any
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 import jax
+import numpy as np
 
 # At these sizes threads cost more than they give, and would tie the last bits to the number of cores.
 _CPU_OPTIONS = {"xla_cpu_multi_thread_eigen": False, "xla_cpu_prefer_vector_width": 512}
@@ -31,7 +32,7 @@ def compiled(function: Callable[..., Any], static_argnums: tuple[int, ...] = ())
         with contextlib.ExitStack() as stack:
             for option, value in _DEFAULTS:
                 stack.enter_context(option(value))
-            return jax.device_get(jitted(*arguments))
+            return jax.tree.map(np.asarray, jitted(*arguments))
 
     return call
 

@@ -6,6 +6,7 @@ import sys
 import click
 
 from taylorpg.cli import agents, research
+from taylorpg.system.processes import collect_garbage_rarely
 
 
 @click.group(
@@ -23,6 +24,7 @@ from taylorpg.cli import agents, research
 @click.version_option(package_name="taylorpg")
 def main() -> None:
     """Reinforcement learning with Taylor-expanded discounts."""
+    collect_garbage_rarely()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Not every console's encoding has a γ.
         sys.stdout.reconfigure(errors="replace")

@@ -66,6 +66,7 @@ class SharedState:
         self.modules: set[str] = set()
         self.objects: dict[int, Any] = {}
         self._cells: list[_Cell] = []
+        self._variables: set[tuple[int, str]] = set()
         self._bytes = 0
         homes = {base.__module__ for kind in task.classes for base in kind.__mro__} - {"builtins", "typing", "abc"}
         # Most of Gymnasium is machinery with caches of its own, so of that only the task's own modules count.
@@ -139,8 +140,9 @@ class SharedState:
             return
         constants = [c for code in codes for c in code.co_consts if not isinstance(c, types.CodeType | frozenset)]
         self._note(label, repr([[(code.co_code, code.co_names) for code in codes], constants]))
-        self._attributes(label, function, ("__defaults__", "__kwdefaults__"))
-        self._visit(label, vars(function))
+        for name in ("__defaults__", "__kwdefaults__", "__dict__"):
+            if getattr(function, name):
+                self._attributes(label, function, (name,))
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             self._attributes(name, cell, ("cell_contents",), labelled=False)
         names = sorted({name for code in codes for name in code.co_names})
@@ -149,9 +151,11 @@ class SharedState:
         used = _global_names(codes) if is_users_own(variables.get("__name__") or "__main__") else variables.keys()
         for name in names:
             if name in used and not name.startswith("__"):
-                self._watch_slot(
-                    name, functools.partial(variables.get, name), functools.partial(variables.__setitem__, name)
-                )
+                if (id(variables), name) not in self._variables:
+                    self._variables.add((id(variables), name))
+                    self._watch_slot(
+                        name, functools.partial(variables.get, name), functools.partial(variables.__setitem__, name)
+                    )
                 if name in variables:
                     self._visit(name, variables[name], names)
             elif name in sys.modules:
@@ -166,11 +170,9 @@ class SharedState:
             own = [
                 name for name, member in vars(kind).items() if not name.startswith(("__", "_abc_")) or callable(member)
             ]
-            self._attributes(kind.__name__, kind, sorted(set(own) - {"__new__", "__init_subclass__"}))
-            # An attribute that is new can hide a base's.
-            self._watch_slot(
-                kind.__name__, lambda _: len(vars(kind).keys() - {"__slotnames__"}), lambda _: None, operator.eq
-            )
+            self._watch_contents(kind.__name__, vars(kind), write=functools.partial(_set_attributes, kind))
+            for name in sorted(set(own) - {"__new__", "__init_subclass__"}):
+                self._visit(f"{kind.__name__}.{name}", vars(kind)[name])
             self._visit(label, kind.__bases__)
 
     def _module(self, module: types.ModuleType, names: Iterable[str]) -> None:
@@ -219,20 +221,21 @@ class SharedState:
         first = read(_ABSENT)
         self._cells.append(_Cell(label, lambda: same(read(_ABSENT), first), snapshot))
 
-    def _watch_contents(self, label: str, container: Any, same_item: Any = operator.is_) -> None:
+    def _watch_contents(
+        self, label: str, container: Any, same_item: Any = operator.is_, write: Callable[[Any], None] | None = None
+    ) -> None:
         is_mapping = hasattr(container, "values")
 
         def same(ours: Any, theirs: Any) -> bool:
-            parts = (
-                ((ours.keys(), theirs.keys()), (ours.values(), theirs.values())) if is_mapping else ((ours, theirs),)
-            )
-            return len(ours) == len(theirs) and all(all(map(same_item, *part)) for part in parts)
+            if is_mapping:
+                return ours.keys() == theirs.keys() and all(map(same_item, ours.values(), theirs.values()))
+            return len(ours) == len(theirs) and all(map(same_item, ours, theirs))
 
-        def write(held: Any) -> None:
+        def refill(held: Any) -> None:
             container.clear()
-            (container.update if hasattr(container, "update") else container.extend)(dict(held) if is_mapping else held)
+            (container.update if hasattr(container, "update") else container.extend)(held)
 
-        self._watch_slot(label, lambda _: dict(container) if is_mapping else list(container), write, same)
+        self._watch_slot(label, lambda _: _entries(container) if is_mapping else list(container), write or refill, same)
 
     def _watch_bytes(self, label: str, value: Any) -> bytes:
         is_printed = type(value).__name__.startswith("b2")
@@ -286,9 +289,23 @@ class GlobalGenerators:
             write(self._states[name])
 
 
+def _entries(mapping: Any) -> dict[Any, Any]:
+    entries = dict(mapping.copy())
+    # Merely pickling or inspecting a class can add these to it.
+    entries.pop("__slotnames__", None)
+    entries.pop("__annotations__", None)
+    return entries
+
+
+def _set_attributes(kind: type, held: dict[str, Any]) -> None:
+    for name in _entries(vars(kind)).keys() - held.keys():
+        delattr(kind, name)
+    for name, value in held.items():
+        if vars(kind).get(name, _ABSENT) is not value:
+            setattr(kind, name, value)
+
+
 def _own_attribute(holder: Any, name: str, default: Any) -> Any:
-    if isinstance(holder, type):
-        return vars(holder).get(name, default)
     try:
         return getattr(holder, name, default)
     except ValueError:  # A closure's variable that has no value yet.

@@ -17,7 +17,7 @@ import numpy as np
 from taylorpg.envs.layers import layers
 from taylorpg.envs.plain import MAX_ITEMS, Encoder, NotPlain, copy_into, decode
 
-MIN_SPACING, MAX_SPACING = 256, 20_000
+MIN_SPACING, MAX_SPACING, _STEPS_PER_ITEM = 256, 20_000, 20
 _CHECKERS = (gym.wrappers.PassiveEnvChecker, gym.wrappers.OrderEnforcing)
 _STATELESS = (
     type,
@@ -65,9 +65,9 @@ class Attributes:
         stack = [layer for layer in layers(env) if not isinstance(layer, _CHECKERS)] if env else []
         self._layers = {f"{place} {type(layer).__name__}": layer for place, layer in enumerate(stack)}
         self._shared, self._skipped = shared, {id(layer) for layer in layers(env)} if env else set()
-        self.spacing = 0
-        """How many steps should pass between two saves, for them to cost little."""
         self._first = self._leaves()
+        self.spacing = MIN_SPACING
+        """How many steps should pass before the next save, for saves to cost little."""
 
     def saved_across(self, reset: Callable[[], Result]) -> tuple[Result, bytes]:
         """What `reset` returns, and the attributes from before it, with the names of those that cannot be saved."""
@@ -121,7 +121,7 @@ class Attributes:
                 data = encode(value)
             except (NotPlain, RecursionError):
                 data = NotPlain
-            self.spacing += encode.items
+            self.spacing += _STEPS_PER_ITEM * encode.items
             members = _members(value) if data is NotPlain else None
             yield (*path, key), _Leaf(holder, value, data)
             if members is not None and len(path) < _MAX_DEPTH:

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Shaped
 
 from taylorpg.envs.failures import OLD_API, close_env
-from taylorpg.envs.masks import MaskReader
+from taylorpg.envs.masks import MASK_KEY, MaskReader
 from taylorpg.envs.task import Task
 from taylorpg.errors import SettingError, TaskError
 
@@ -47,6 +47,7 @@ class GymnasiumBatch:
         self._envs: list[gym.Env] = []
         self._readers: list[MaskReader] = []
         self._latest: list[tuple[Any, ...]] = []
+        self._has_masks = False
 
     def add(self) -> gym.Env:
         try:
@@ -69,6 +70,7 @@ class GymnasiumBatch:
 
     def reset(self, index: int, seed: int) -> Float[np.ndarray, " size"]:
         self._latest[index] = result = checked_reset(self._envs[index], seed)
+        self._has_masks = self._has_masks or self._readers[index](*result) is not None
         return self._codec.encode_each([result[0]])[0]
 
     def step(self, actions: Shaped[np.ndarray, " envs *shape"], first: int = 0) -> Outcome:
@@ -77,6 +79,8 @@ class GymnasiumBatch:
         if len(results[0]) != 5:
             raise TaskError(f"The task's step returned {len(results[0])} values. {OLD_API}")
         observations, rewards, terminated, truncated, infos = zip(*results, strict=True)
+        # Some tasks give their first mask only after a step.
+        self._has_masks = self._has_masks or any(MASK_KEY in info for info in filter(None, infos))
         return Outcome(
             self._codec.encode_each(observations),
             _one_each("reward", rewards, np.float64),
@@ -86,6 +90,8 @@ class GymnasiumBatch:
         )
 
     def masks(self) -> Bool[np.ndarray, "envs choices"] | None:
+        if not self._has_masks:
+            return None
         masks = [reader(latest[0], latest[-1]) for reader, latest in zip(self._readers, self._latest, strict=True)]
         if all(mask is None for mask in masks):
             return None

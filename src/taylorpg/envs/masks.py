@@ -9,7 +9,7 @@ from jaxtyping import Bool
 from taylorpg.envs.actions import ActionCodec
 from taylorpg.errors import SettingError, TaskError
 
-_KEY = "action_mask"
+MASK_KEY = "action_mask"
 
 
 class MaskReader:
@@ -24,10 +24,10 @@ class MaskReader:
             return None
         if callable(self._method):
             mask = self._method()
-        elif info and _KEY in info:
-            mask = info[_KEY]
+        elif info and MASK_KEY in info:
+            mask = info[MASK_KEY]
         else:
-            mask = observation.get(_KEY) if isinstance(observation, dict) else None
+            mask = observation.get(MASK_KEY) if isinstance(observation, dict) else None
         try:
             return None if mask is None else checked_masks(mask, self._actions, 1)[0]
         except SettingError as error:

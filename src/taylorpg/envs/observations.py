@@ -84,7 +84,10 @@ class ObservationCodec:
 
     def encode_each(self, observations: Sequence[Any]) -> Float[np.ndarray, "batch size"]:
         """A list of observations to a new array."""
-        columns = [part.encode([part.pick(one) for one in observations], self.dtype) for part in self.parts]
+        columns = [
+            part.encode([part.pick(one) for one in observations] if part.path else observations, self.dtype)
+            for part in self.parts
+        ]
         return columns[0] if len(columns) == 1 else np.concatenate(columns, axis=1)
 
     def encode(self, observation: Any) -> tuple[Float[np.ndarray, "batch size"], bool]:

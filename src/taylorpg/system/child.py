@@ -7,6 +7,7 @@ import traceback
 from typing import Any
 
 from taylorpg.errors import RunError, TaylorPGError, describe_exception
+from taylorpg.system.processes import collect_garbage_rarely
 
 
 def _answer(service: Any, method: str, arguments: tuple[Any, ...]) -> Any:
@@ -20,6 +21,7 @@ def _answer(service: Any, method: str, arguments: tuple[Any, ...]) -> Any:
 
 
 def main() -> None:
+    collect_garbage_rarely()
     # Moved to where a task that reads its input or prints cannot touch them.
     calls, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

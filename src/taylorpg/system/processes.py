@@ -6,6 +6,7 @@ never a fork, which JAX's threads make unsafe.
 
 import contextlib
 import functools
+import gc
 import os
 import pickle
 import signal
@@ -136,3 +137,8 @@ def _cause_of_death(code: int) -> str:
     name = signal.Signals(-code).name
     likely = "by someone or for lack of memory" if name in ("SIGKILL", "SIGTERM") else "likely by a crash in the task"
     return f"was killed with {name}, {likely}."
+
+
+def collect_garbage_rarely() -> None:
+    """For a process that is all ours. Loading JAX makes many objects and no garbage, and scanning them is slow."""
+    gc.set_threshold(100_000)

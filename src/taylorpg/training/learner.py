@@ -51,13 +51,14 @@ class Learner:
         policy, steps = state.policy(self._architecture), rollout.steps[:-1]
         features = policy.features(rollout.observations[:-1], steps)
         next_features = policy.features(rollout.next_observations, steps + 1)
+        values, next_values = critic_values(state.critic.network, np.stack([features, next_features]))
         return Experience(
             rollout.rewards,
             rollout.true_ends(self._time_limit, self._architecture.interface.time_limit),
             rollout.truncated,
             steps,
-            critic_values(state.critic.network, features),
-            critic_values(state.critic.network, next_features),
+            values,
+            next_values,
             features,
             lambda: policy.distribution(features, rollout.masks).residuals(rollout.actions),
         )

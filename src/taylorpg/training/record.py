@@ -34,7 +34,8 @@ class Recorder:
     ) -> None:
         self._run, self._task, self._architecture, self._settings = run, task, architecture, settings
         self._interrupts = interrupts
-        self.state = self._saved = start
+        self._saved = start
+        self._hold(start)
         run.cut_tables(start.updates, start.episodes_ended)
         self._opened = time.monotonic() - start.seconds
         self._tensorboard = TensorBoard(run.path, self.steps) if settings.run.tensorboard else None
@@ -66,10 +67,6 @@ class Recorder:
         self._interrupts.check()
         return self.state.updates >= self._settings.run.updates
 
-    @property
-    def agent(self) -> Agent:
-        return Agent(self.state.policy(self._architecture), self._task)
-
     def record(self, state: TrainState, ended: Ended, metrics: dict[str, float]) -> Progress:
         """Append one update to the tables, and save it if that is due."""
         state = state._replace(seconds=time.monotonic() - self._opened)
@@ -88,7 +85,7 @@ class Recorder:
         self._run.metrics.append({name: [value] for name, value in row.items()})
         if self._tensorboard:
             self._tensorboard.write(row)
-        self.state = state
+        self._hold(state)
         # One more update must not leave over a tenth of the run, or five minutes, unsaved.
         if (
             state.updates - self._saved.updates >= self._settings.run.updates // 10
@@ -96,6 +93,9 @@ class Recorder:
         ):
             self._save()
         return Progress(self.steps, self._settings.run.total_steps, row, self.agent, ended.infos)
+
+    def _hold(self, state: TrainState) -> None:
+        self.state, self.agent = state, Agent(state.policy(self._architecture), self._task)
 
     def _save(self) -> None:
         """The checkpoint comes first, so that an agent without one is known to be all that is left of a run."""
