@@ -26,10 +26,10 @@ with ThreadPoolExecutor(1) as thread, contextlib.closing(Pool(task, base.run)) a
     learners = {arm: Learner(architecture, settings, thread) for arm, settings in arms.items()}
     states = {arm: TrainState.initial(architecture, settings) for arm, settings in arms.items()}
     seconds = {part: [] for part in ("collect", *arms)}
-    episodes = pool.start(states[PLAIN].episodes)
+    pool.start(states[PLAIN].episodes)
     for update in range(UPDATES):
         start = time.perf_counter()
-        rollout, episodes, _ = pool.collect(states[PLAIN].policy(architecture), update, episodes)
+        rollout, _ = pool.collect(states[PLAIN].policy(architecture), update)
         seconds["collect"].append(time.perf_counter() - start)
         # Whichever goes first finds a cold cache, so each does in turn.
         for arm in ([*arms] * 2)[update % len(arms) :][: len(arms)]:

@@ -20,6 +20,7 @@ from taylorpg.storage.run import RunFolder
 from taylorpg.training.learner import Learner
 from taylorpg.training.setup import architecture_for
 from taylorpg.training.state import TrainState
+from taylorpg.training.view import View
 
 ROOT = Path(__file__).parent.parent
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT / "tests"), "PYTHONUNBUFFERED": "1"}
@@ -91,14 +92,16 @@ class Rig:
         self.architecture = architecture_for(self.task, self.settings)
         self.learner = Learner(self.architecture, self.settings)
         self.pool = Pool(self.task, self.settings.run)
-        state = TrainState.initial(self.architecture, self.settings)
-        self.state = state._replace(episodes=self.pool.start(state.episodes))
+        self.state = TrainState.initial(self.architecture, self.settings)
+        self.pool.start(self.state.episodes)
 
     def collect(self):
-        policy = self.state.policy(self.architecture)
-        rollout, episodes, self.ended = self.pool.collect(policy, self.state.updates, self.state.episodes)
-        self.state = self.state._replace(episodes=episodes)
+        rollout, self.ended = self.pool.collect(self.state.policy(self.architecture), self.state.updates)
+        self.state = self.state._replace(episodes=self.pool.episodes)
         return rollout
+
+    def view(self, rollout):
+        return View(self.state, self.state.policy(self.architecture), rollout, self.settings.discount.time_limit)
 
     def update(self):
         rollout = self.collect()

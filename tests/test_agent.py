@@ -98,7 +98,7 @@ def test_predict_takes_a_vector_environments_batch():
     ("source", "message"),
     [
         (lambda: Match(spaces.Dict(note=spaces.Text(5)), [], spaces.Discrete(2), []), r"observation\['note'\].*Text"),
-        (lambda: Match(spaces.Discrete(2), [], spaces.Dict(a=spaces.Discrete(2)), []), "action space Dict"),
+        (lambda: Match(spaces.Discrete(2), [], spaces.Dict(a=spaces.Text(2)), []), "action space Text"),
         (lambda: gym.make_vec("CartPole-v1", 2), "one gymnasium.Env"),
         (Counter(), "lambda: MyEnv"),
     ],

@@ -36,9 +36,9 @@ class Tabular(gym.Env):
 def test_returns_gradients_and_agreement_match_the_exact_ones():
     policy = train(Tabular, out="run", order=0, gamma=0.3, gamma_prime=0.95).policy
     found = measure(RunFolder("run"), Tabular, steps=96_000, seed=0)
-    features = policy.features(np.eye(4), np.zeros(4))
+    features = policy.inputs(np.eye(4), np.zeros(4))
     units = np.hstack([policy.encode(features), np.ones((4, 1))])
-    logits = policy.distribution(features).logits[:, 0]
+    logits = policy.distribution(policy.encode(features)).logits[:, 0]
     updates = [exact.gradient(MDP, logits, curve, "taylor-advantages", horizon=200) for curve in found.curves]
     # Per step, where the exact ones are per episode.
     length = exact.occupancy(MDP, exact.softmax(logits), taylorpg.Expansion(1, 1, 0)).sum()

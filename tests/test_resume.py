@@ -81,7 +81,7 @@ def test_checkpoints_come_every_tenth_and_by_the_clock(monkeypatch):
     assert saved_at("tenths") == list(range(2, 25, 2))
     assert [int(path.stem) // 64 for path in checkpoints("tenths")] == [24, 25]
     monkeypatch.setattr(record, "CHECKPOINT_SECONDS", 0)
-    assert saved_at("clock") == list(range(1, 26))
+    assert saved_at("clock") == list(range(1, 25))
 
 
 def test_more_steps_extend_a_run_on_the_new_schedule():
@@ -121,7 +121,8 @@ def test_stored_actions_are_bounded(monkeypatch):
         stored.append(len(rig.state.episodes.actions))
     assert stored == [16, 32, 0, 0]
     pool = Pool(rig.task, rig.settings.run)
-    assert pool.start(rig.state.episodes).number.tolist() == [1] * pool.lost_episodes == [1] * 4
+    pool.start(rig.state.episodes)
+    assert pool.episodes.number.tolist() == [1] * pool.lost_episodes == [1] * 4
 
 
 def test_two_writers_cannot_share_a_run():
@@ -180,7 +181,7 @@ def test_a_full_disk_is_named_and_the_checkpoint_stays_good(monkeypatch):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     def fill_the_disk(progress):
-        if progress.steps == 128:
+        if progress.steps == 192:
             patch.setattr(os, "fsync", full)
 
     train(out="whole")

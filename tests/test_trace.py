@@ -19,7 +19,7 @@ from taylorpg.storage.run import RunFolder
 def test_advantages_and_targets_mix_the_two_traces(monkeypatch):
     rig, share, seen = Rig(Walk, gamma=0.7, gamma_prime=0.9), 0.3, []
     rig.update()
-    experience = rig.learner.experience(rig.state, rig.collect())
+    experience = rig.view(rig.collect()).experience
     monkeypatch.setattr(TraceEvidence, "share", share)
     monkeypatch.setattr(fixed, "linear_gradients", lambda *arguments: seen.append(arguments[2]) or [])
     state, found = choose_discount(rig.settings.discount).estimate(rig.state.discount, experience)
@@ -34,9 +34,9 @@ def test_advantages_and_targets_mix_the_two_traces(monkeypatch):
 
     (short, short_targets), (long, long_targets) = by_brute_force(SHORT_LAM), by_brute_force(LONG_LAM)
     mixed = ((1 - share) * short + share * long).ravel()
-    np.testing.assert_allclose(found.advantages, (mixed - mixed.mean()) / mixed.std(), atol=1e-4)
+    np.testing.assert_allclose(found.advantages.ravel(), (mixed - mixed.mean()) / mixed.std(), atol=1e-4)
     targets = (1 - share) * short_targets + share * long_targets
-    np.testing.assert_allclose(found.targets, targets.reshape(-1, 2), atol=1e-4)
+    np.testing.assert_allclose(found.targets, targets, atol=1e-4)
     np.testing.assert_allclose(seen[0], long - short, atol=1e-4)
 
 

@@ -11,6 +11,7 @@ from taylorpg.algorithms.descent import draw_minibatches
 from taylorpg.algorithms.ppo import PPO
 from taylorpg.algorithms.trpo import DAMPING, TRPO, trust_region_step
 from taylorpg.networks.distributions import Categorical, Gaussian
+from taylorpg.networks.inputs import Inputs
 from taylorpg.storage.run import RunFolder
 
 
@@ -30,7 +31,7 @@ def test_uneven_categoricals_agree_with_scipy():
     assert first.log_prob(np.array([1, 2])) == pytest.approx(np.log(p[0][1] * p[1][2]))
     assert first.entropy() == pytest.approx(sum(map(stats.entropy, p)))
     assert first.kl(second) == pytest.approx(sum(map(stats.entropy, p, q)))
-    drawn = first.sample(rng.gumbel(size=(20_000, 2, 3))).astype(int)
+    drawn = first.sample(rng.gumbel(size=(20_000, 6))).astype(int)
     for entry in range(2):
         np.testing.assert_allclose(np.bincount(drawn[:, entry]) / 20_000, p[entry], atol=0.015)
 
@@ -41,9 +42,9 @@ def trained_samples(**options):
     rig.update()
     rig.update()
     rollout = rig.collect()
-    features = rig.learner.experience(rig.state, rollout).features
+    inputs = Inputs(rig.view(rollout).inputs.vector.reshape(64, -1))
     advantages = np.random.default_rng(0).normal(size=64).astype("f")
-    return rig, rollout, Samples(features.reshape(64, -1), rollout.actions.reshape(64, -1), advantages)
+    return rig, rollout, Samples(inputs, rollout.actions.reshape(64, -1), advantages)
 
 
 def test_the_first_ratio_is_one_for_actions_beyond_the_bounds():
@@ -61,7 +62,7 @@ def test_the_update_scales_observations_as_the_collecting_policy_did(monkeypatch
     seen, improve = [], PPO.update
     monkeypatch.setattr(PPO, "update", lambda *arguments: seen.append(arguments[2]) or improve(*arguments))
     after = rig.learner.update(rig.state, rollout)[0]
-    np.testing.assert_array_equal(seen[0].features, samples.features)
+    np.testing.assert_array_equal(seen[0].inputs.vector, samples.inputs.vector)
     assert (after.observations.mean != rig.state.observations.mean).all()
 
 

@@ -10,6 +10,7 @@ from taylorpg.expansion import Expansion
 if TYPE_CHECKING:
     from taylorpg.diagnose import horizon
     from taylorpg.networks.agent import Agent, load
+    from taylorpg.networks.export import export
     from taylorpg.training.api import resume, train
     from taylorpg.training.evaluation import evaluate
     from taylorpg.training.progress import Progress
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 _LAZY = {
     "Agent": "networks.agent",
     "Progress": "training.progress",
+    "export": "networks.export",
     "evaluate": "training.evaluation",
     "horizon": "diagnose",
     "load": "networks.agent",
@@ -35,6 +37,7 @@ __all__ = [
     "TaylorPGError",
     "advantages",
     "evaluate",
+    "export",
     "horizon",
     "load",
     "resume",

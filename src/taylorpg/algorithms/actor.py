@@ -3,19 +3,25 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Bool, Float
 
 from taylorpg.arrays import Array
 from taylorpg.networks.architecture import Architecture
+from taylorpg.networks.inputs import Inputs
 from taylorpg.networks.modules import Network
+
+_IMAGES_AT_ONCE = 64
 
 
 class Samples(NamedTuple):
-    features: Float[Array, "samples inputs"]
-    actions: Float[Array, "samples entries"]
-    advantages: Float[Array, " samples"]
-    masks: Bool[Array, "samples outputs"] | None = None
+    """The batch is of steps, or of sequences of steps."""
+
+    inputs: Inputs
+    actions: Float[Array, "*batch entries"]
+    advantages: Float[Array, "*batch"]
+    masks: Bool[Array, "*batch choices"] | None = None
 
 
 @dataclass(frozen=True)
@@ -26,8 +32,16 @@ class ActorUpdate:
     entropy_bonus: float
 
     def distribution(self, actor: Network, samples: Samples) -> Any:
-        return self.architecture.distribution(actor(samples.features), actor.log_std, samples.masks)
+        return self.architecture.distribution(actor(samples.inputs), actor.log_std, samples.masks)
 
-    def objective(self, gains: Float[Array, " samples"], policy: Any) -> Float[Array, ""]:
+    def distribution_of_all(self, actor: Network, samples: Samples) -> Any:
+        """For a whole rollout, whose images would not fit in memory as floats."""
+        if not samples.inputs.images:
+            return self.distribution(actor, samples)
+        one = jax.checkpoint(lambda inputs: actor(jax.tree.map(lambda array: array[None], inputs))[0])
+        outputs = jax.lax.map(one, samples.inputs, batch_size=max(1, _IMAGES_AT_ONCE // samples.advantages[0].size))
+        return self.architecture.distribution(outputs, actor.log_std, samples.masks)
+
+    def objective(self, gains: Float[Array, "*batch"], policy: Any) -> Float[Array, ""]:
         bonus = self.entropy_bonus * jnp.mean(policy.entropy()) if self.entropy_bonus else 0.0
         return jnp.mean(gains) + bonus

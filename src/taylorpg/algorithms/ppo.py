@@ -16,7 +16,7 @@ class PPO(ActorUpdate):
     clip: float
     max_grad_norm: float
 
-    def loss(self, actor: Network, rows: tuple[Samples, Float[Array, " samples"]]) -> Float[Array, ""]:
+    def loss(self, actor: Network, rows: tuple[Samples, Float[Array, "*batch"]]) -> Float[Array, ""]:
         """The clipped surrogate, for samples and their log-probabilities when they were drawn."""
         samples, old_log_probs = rows
         policy = self.distribution(actor, samples)
@@ -28,10 +28,10 @@ class PPO(ActorUpdate):
     def update(
         self, actor: Trainable, samples: Samples, minibatches: Minibatches, learning_rate: Float[Array, ""]
     ) -> tuple[Trainable, dict[str, Array]]:
-        old = self.distribution(actor.network, samples)
+        old = self.distribution_of_all(actor.network, samples)
         old_log_probs = old.log_prob(samples.actions)
         actor = descend(self.loss, actor, (samples, old_log_probs), minibatches, learning_rate, self.max_grad_norm)
-        new = self.distribution(actor.network, samples)
+        new = self.distribution_of_all(actor.network, samples)
         ratio = jnp.exp(new.log_prob(samples.actions) - old_log_probs)
         return actor, {
             "policy_loss": -jnp.mean(ratio * samples.advantages),

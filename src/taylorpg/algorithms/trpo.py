@@ -57,22 +57,22 @@ class TRPO(ActorUpdate):
     ) -> tuple[Trainable, dict[str, Array]]:
         """One step on all samples: `minibatches` and `learning_rate` concern only the critic."""
         start, unravel = ravel_pytree(actor.network)
-        old = self.distribution(actor.network, samples)
+        old = self.distribution_of_all(actor.network, samples)
         old_log_probs = old.log_prob(samples.actions)
 
         def gain(parameters: Vector) -> Float[Array, ""]:
-            policy = self.distribution(unravel(parameters), samples)
+            policy = self.distribution_of_all(unravel(parameters), samples)
             return self.objective(
                 jnp.exp(policy.log_prob(samples.actions) - old_log_probs) * samples.advantages, policy
             )
 
         def kl(parameters: Vector) -> Float[Array, ""]:
-            return jnp.mean(old.kl(self.distribution(unravel(parameters), samples)))
+            return jnp.mean(old.kl(self.distribution_of_all(unravel(parameters), samples)))
 
         parameters, accepted = trust_region_step(gain, kl, start, self.max_kl)
         return actor._replace(network=unravel(parameters)), {
             "policy_loss": -gain(parameters),
             "kl": kl(parameters),
-            "entropy": jnp.mean(self.distribution(unravel(parameters), samples).entropy()),
+            "entropy": jnp.mean(self.distribution_of_all(unravel(parameters), samples).entropy()),
             "step_rejected": ~accepted,
         }

@@ -1,4 +1,4 @@
-"""The commands for one run: train, resume and eval."""
+"""The commands for one run: train, resume, eval and export."""
 
 import contextlib
 import dataclasses
@@ -74,7 +74,19 @@ def evaluate(run: Path, video: str | None, **options: Any) -> Result:
         f"Mean return {format_return(result.mean_return)}{f' (95% interval {interval})' if interval else ''} "
         f"over {result.episodes} episodes of mean length {result.mean_length:,.1f}."
     )
+    if result.success_rate is not None:
+        text += f" Success rate {result.success_rate:.0%}."
     return Result(text + (f"\nVideo: {video}" if video else ""), dataclasses.asdict(result) | {"video": video})
+
+
+@click.command()
+@click.argument("run", type=PATH)
+@click.option("--out", type=PATH, help="A new .onnx file. Default: agent.onnx in RUN.")
+@reported
+def export(run: Path, out: Path | None) -> Result:
+    """Write the agent in RUN as an ONNX graph."""
+    path = taylorpg.export(run, out or _first_unused(run, "agent", ".onnx"))
+    return Result(f"Wrote {path}", {"out": str(path)})
 
 
 def _trained(agent: "Agent", folder: Path) -> Result:

@@ -58,6 +58,7 @@ _PARSERS: dict[type, dict[str, Any]] = {
     float: {"type": number, "metavar": "X"},
     tuple: {"type": _widths, "metavar": "N,N"},
     dict: {"type": _keyword, "metavar": "NAME=VALUE", "multiple": True},
+    list: {"metavar": "NAME(...)", "multiple": True},
     bool: {},
 }
 
@@ -68,10 +69,10 @@ def setting_flags(command: Callable[..., None]) -> Callable[..., None]:
         if setting.name == "env":
             continue
         kind, text, name = setting.metadata["kind"], setting.metadata["help"], setting.name.replace("_", "-")
-        parser = {"metavar": "|".join(setting.metadata["limits"])} if kind is str else _PARSERS[kind]
+        parser = {"metavar": "|".join(setting.metadata["limits"]) or "PATH"} if kind is str else _PARSERS[kind]
         if word := setting.metadata["word"]:
             parser = parser | {"metavar": f"X|{word}"}
-        if kind is dict:
+        if kind in (dict, list):
             text += " Repeat the flag for each."
         elif kind is not bool and setting.default is not None:
             text += f" Default: {setting.default}."
@@ -81,5 +82,5 @@ def setting_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def given_settings(flags: dict[str, Any]) -> dict[str, Any]:
-    flags = flags | {"env_kwargs": dict(flags["env_kwargs"]) or None}
+    flags = flags | {"env_kwargs": dict(flags["env_kwargs"]) or None, "wrappers": flags["wrappers"] or None}
     return {name: value for name, value in flags.items() if value is not None}

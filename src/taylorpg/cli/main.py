@@ -14,6 +14,7 @@ from taylorpg.system.processes import collect_garbage_rarely
         agents.train,
         agents.resume,
         agents.evaluate,
+        agents.export,
         research.study,
         research.report,
         research.horizon,

@@ -7,9 +7,10 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
 from taylorpg.collect.rollout import Rollout
-from taylorpg.envs.attributes import hidden_state
+from taylorpg.envs.attributes import Saved
 from taylorpg.envs.vector import Anchor, Bookmark
 from taylorpg.estimators.running import running_returns
+from taylorpg.networks.architecture import Architecture
 
 MAX_REPLAY_STEPS = 100_000
 MAX_REPLAY_BYTES = 64 * 2**20
@@ -45,14 +46,21 @@ class Episodes(NamedTuple):
     anchor_attributes: tuple[UInt8[np.ndarray, " bytes"], ...]
     actions: Float[np.ndarray, "time envs entries"]
     """The latest, back to the oldest anchor that is within the limits."""
+    memory: Float[np.ndarray, "envs memory"]
+    """The policy's."""
+    as_objects: bool
+    """Whether a callback has reached into the environments, which must from then on be Gymnasium's own."""
     shares_state: bool
     """Whether stepping has changed something outside the environments, which no checkpoint holds."""
 
     @classmethod
-    def first(cls, num_envs: int, action_size: int) -> "Episodes":
+    def first(cls, num_envs: int, architecture: Architecture) -> "Episodes":
         zero, nothing = np.zeros(num_envs, np.int64), (np.zeros(0, np.uint8),) * num_envs
-        actions = np.zeros((0, num_envs, action_size), np.float32)
-        return cls(zero, zero, np.zeros(num_envs), np.zeros((num_envs, 0)), zero, zero, nothing, actions, False)
+        actions = np.zeros((0, num_envs, architecture.interface.actions.size), np.float32)
+        memory = np.zeros((num_envs, architecture.memory_units), np.float32)
+        return cls(
+            zero, zero, np.zeros(num_envs), np.zeros((num_envs, 0)), zero, zero, nothing, actions, memory, False, False
+        )
 
     def bookmarks(self, envs: range) -> list[Bookmark]:
         return [
@@ -70,22 +78,22 @@ class Episodes(NamedTuple):
 
     def unsaved_state(self) -> list[str]:
         """What the task carries between episodes that these do not hold."""
-        names = {name for saved in self.anchor_attributes for name in hidden_state(saved.tobytes())}
+        names = {name for saved in self.anchor_attributes for name in Saved.from_bytes(saved.tobytes()).hidden}
         return sorted(names) + ["what its environments share"] * self.shares_state
 
     def after_start(self, started: Started) -> "Episodes":
         steps, returns = (np.where(started.lost, 0, column) for column in (self.steps, self.returns))
-        return self._anchored(started.anchors)._replace(
+        return self.anchored(started.anchors)._replace(
             number=self.number + started.lost, steps=steps, returns=returns, observations=started.observations
         )
 
-    def after(self, rollout: Rollout) -> tuple["Episodes", Ended]:
-        """The episodes after `rollout`, and those that ended in it."""
+    def after(self, rollout: Rollout, length: int) -> tuple["Episodes", Ended]:
+        """The episodes after `rollout`, which counts as `length` steps of each, and those that ended in it."""
         ended, steps = rollout.ended, rollout.steps[:-1]
         returns = running_returns(rollout.rewards, steps, 1.0, self.returns)
         infos = list(map(iter, rollout.final_infos))
         in_order = [next(infos[env]) for env in ended.nonzero()[1].tolist()]
-        later = self._replace(anchor_age=self.anchor_age + len(ended))._anchored(rollout.anchors)
+        later = self._replace(anchor_age=self.anchor_age + len(ended)).anchored(rollout.anchors)
         limit = min(MAX_REPLAY_STEPS, MAX_REPLAY_BYTES // rollout.actions[0].nbytes)
         actions = np.concatenate([self.actions, rollout.actions])
         needed = later.anchor_age[later.anchor_age <= limit].max(initial=0)
@@ -94,11 +102,13 @@ class Episodes(NamedTuple):
             steps=rollout.steps[-1].copy(),
             returns=np.where(ended[-1], 0, returns[-1]),
             observations=rollout.observations[-1].copy(),
+            memory=rollout.memories[1],
             actions=actions[max(len(actions) - needed, 0) :],
         )
-        return later, Ended(np.flatnonzero(ended) + 1, returns[ended], steps[ended] + 1, in_order)
+        offsets = np.flatnonzero(ended) * length // len(ended) + 1
+        return later, Ended(offsets, returns[ended], steps[ended] + 1, in_order)
 
-    def _anchored(self, anchors: Sequence[Anchor | None]) -> "Episodes":
+    def anchored(self, anchors: Sequence[Anchor | None]) -> "Episodes":
         number, age, attributes = self.anchor_number.copy(), self.anchor_age.copy(), list(self.anchor_attributes)
         for env, anchor in enumerate(anchors):
             if anchor:

@@ -1,16 +1,17 @@
 """Collecting rollouts from some of a run's environments, in this process."""
 
-from collections.abc import Mapping, Sequence
-from numbers import Real
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
 from taylorpg.collect.episodes import Started
+from taylorpg.collect.ragged import end_to_end
 from taylorpg.collect.rollout import Rollout
+from taylorpg.envs.batch import Outcome, info_numbers
 from taylorpg.envs.failures import task_failures
-from taylorpg.envs.vector import Bookmark, VectorEnv
+from taylorpg.envs.vector import Anchor, Bookmark, VectorEnv
 from taylorpg.errors import TaskError
 from taylorpg.networks.policy import Policy
 from taylorpg.seeding import Stream
@@ -32,37 +33,59 @@ class LocalCollector:
         self._require_finite("observation", self._envs.observations)
         return Started(lost, self._envs.observations[first:].copy(), list(self._envs.new_anchors()[first:]))
 
-    def collect(self, policy: Policy, update: int, length: int) -> Rollout:
-        """The next `length` steps of each environment."""
-        envs, decode = self._envs, policy.architecture.interface.actions.decode
-        generators = (Stream.ACTIONS.generator(self._seed, stream, update) for stream in self._streams)
-        noise = np.stack([policy.architecture.noise(rng, length) for rng in generators], axis=1)
-        rollout, masks = self._empty_rollout(length, policy.architecture.interface.actions.size), None
+    def collect(self, policy: Policy, update: int, length: int, memory: Float[np.ndarray, "envs memory"]) -> Rollout:
+        """The next steps, until each environment has taken `length` real ones."""
+        generators = [Stream.ACTIONS.generator(self._seed, stream, update) for stream in self._streams]
+        parts, taken = [], np.zeros(len(generators), int)
+        while (missing := length - taken.min()) > 0:
+            noise = np.stack([policy.architecture.noise(rng, missing) for rng in generators], axis=1)
+            with task_failures():
+                parts.append(self._play(policy, noise, memory))
+            taken, memory = taken + parts[-1].is_real.sum(axis=0), parts[-1].memories[1]
+        return end_to_end(parts)._replace(anchors=list(self._envs.new_anchors()))
+
+    def apply(self, method: str, name: str, arguments: Sequence[Any]) -> tuple[list[Any], Sequence[Anchor | None]]:
+        """What `VectorEnv.apply` gives, and the anchors that it changed."""
         with task_failures():
-            for t in range(length):
-                rollout.observations[t], rollout.steps[t] = envs.observations, self._steps
-                if (allowed := envs.masks()) is not None:
-                    masks = np.ones((length, *allowed.shape), bool) if masks is None else masks
-                    masks[t] = allowed
-                rollout.actions[t] = actions = policy.act(envs.observations, self._steps, noise[t], allowed)
-                outcome = envs.step(decode(actions))
-                rollout.next_observations[t], rollout.rewards[t] = outcome.observations, outcome.rewards
-                rollout.terminated[t], rollout.truncated[t] = outcome.terminated, outcome.truncated
-                self._steps += 1
-                self._require_finite("reward", outcome.rewards)
-                self._require_finite("observation", outcome.observations)
-                for env in (outcome.terminated | outcome.truncated).nonzero()[0].tolist():
-                    self._steps[env] = 0
-                    rollout.final_infos[env].append(_numbers(outcome.infos[env]))
-                if envs.observations is not outcome.observations:
-                    self._require_finite("observation", envs.observations)
+            return self._envs.apply(method, name, arguments), self._envs.new_anchors()
+
+    def _play(
+        self, policy: Policy, noise: Float[np.ndarray, "time envs draws"], memory: Float[np.ndarray, "envs memory"]
+    ) -> Rollout:
+        envs, codec, length = self._envs, policy.architecture.interface.actions, len(noise)
+        rollout, masks = self._empty_rollout(length, codec.size, memory), None
+        memory = rollout.memories[1]
+        for t in range(length):
+            rollout.observations[t], rollout.steps[t] = envs.observations, self._steps
+            if (allowed := envs.masks()) is not None:
+                masks = np.ones((length, *allowed.shape), bool) if masks is None else masks
+                masks[t] = allowed
+            if memory.size:
+                memory[self._steps == 0] = 0
+            rollout.actions[t] = actions = policy.act(envs.observations, self._steps, noise[t], allowed, memory)
+            self._record(rollout, t, envs.step(codec.decode(actions)))
         rollout.observations[length], rollout.steps[length] = envs.observations, self._steps
-        return rollout._replace(masks=masks, anchors=list(envs.new_anchors()))
+        return rollout._replace(masks=masks)
+
+    def _record(self, rollout: Rollout, t: int, outcome: Outcome) -> None:
+        rollout.next_observations[t], rollout.rewards[t] = outcome.observations, outcome.rewards
+        rollout.terminated[t], rollout.truncated[t] = outcome.terminated, outcome.truncated
+        self._steps += 1
+        if outcome.is_real is not None:
+            rollout.is_real[t] = outcome.is_real
+            self._steps *= outcome.is_real
+        self._require_finite("reward", outcome.rewards)
+        self._require_finite("observation", outcome.observations)
+        for env in (outcome.terminated | outcome.truncated).nonzero()[0].tolist():
+            self._steps[env] = 0
+            rollout.final_infos[env].append(info_numbers(outcome.infos[env]))
+        if self._envs.observations is not outcome.observations:
+            self._require_finite("observation", self._envs.observations)
 
     def close(self) -> None:
         self._envs.close()
 
-    def _empty_rollout(self, length: int, action_size: int) -> Rollout:
+    def _empty_rollout(self, length: int, action_size: int, memory: Float[np.ndarray, "envs memory"]) -> Rollout:
         (num_envs, size), dtype = self._envs.observations.shape, self._envs.observations.dtype
         return Rollout(
             observations=np.empty((length + 1, num_envs, size), dtype),
@@ -72,13 +95,15 @@ class LocalCollector:
             rewards=np.empty((length, num_envs)),
             terminated=np.empty((length, num_envs), bool),
             truncated=np.empty((length, num_envs), bool),
+            is_real=np.ones((length, num_envs), bool),
+            memories=np.stack([memory, memory]),
             masks=None,
             final_infos=[[] for _ in range(num_envs)],
             anchors=[],
         )
 
     def _require_finite(self, name: str, values: Float[np.ndarray, " envs *size"]) -> None:
-        if np.count_nonzero(np.isfinite(values)) == values.size:
+        if values.dtype == np.uint8 or np.count_nonzero(np.isfinite(values)) == values.size:
             return
         place = tuple(np.argwhere(~np.isfinite(values))[0])
         moment = f"step {self._steps[place[0]]}" if self._steps[place[0]] else "the reset"
@@ -86,8 +111,3 @@ class LocalCollector:
             f"The task's {name} is {values[place]} on {moment} of an episode, in environment "
             f"{self._streams[place[0]]}. Make the task return finite numbers."
         )
-
-
-def _numbers(info: Mapping[str, Any] | None) -> dict[str, float]:
-    """The rest of an info may be large, or impossible to send from a worker."""
-    return {key: float(value) for key, value in (info or {}).items() if isinstance(value, Real | np.bool_)}

@@ -7,20 +7,27 @@ processes apart, this one takes over every environment.
 import dataclasses
 import itertools
 import logging
+import pickle
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import cloudpickle
 import gymnasium as gym
 import numpy as np
 
+from taylorpg.collect.access import Environments
 from taylorpg.collect.episodes import Ended, Episodes, Started
 from taylorpg.collect.local import LocalCollector
+from taylorpg.collect.ragged import real_steps
 from taylorpg.collect.rollout import Rollout
 from taylorpg.collect.shared import GlobalGenerators, SharedState, Unwatchable
 from taylorpg.collect.worker import Worker
 from taylorpg.envs.failures import task_failures
+from taylorpg.envs.locomotion import steps_directly
 from taylorpg.envs.seeded import SeededEnvs
 from taylorpg.envs.task import Task
+from taylorpg.envs.user_vector import UserVectorEnvs, VectorTask
+from taylorpg.envs.vector import VectorEnv
 from taylorpg.errors import TaylorPGError
 from taylorpg.networks.policy import Policy
 from taylorpg.settings import RunSettings
@@ -39,66 +46,43 @@ def worker_count(run: RunSettings) -> int:
 class Pool:
     """This process is the first of the `workers`. The others begin to load on construction."""
 
-    def __init__(self, task: Task, run: RunSettings) -> None:
+    episodes: Episodes
+    """Where the environments have got to."""
+
+    def __init__(self, task: Task | VectorTask, run: RunSettings) -> None:
         self._task, self._run, self._all = task, run, range(run.envs)
         self._local: LocalCollector | None = None
         self._workers: dict[Child, range] = {}
         self._busy = False
-        self.lost_episodes = 0
         self._shared: SharedState | None = None
-        count = worker_count(run)
-        try:
-            self._shared = SharedState(task)
-            pickled = cloudpickle.dumps((_registry(), task)) if count > 1 else b""
-        except Exception as error:
-            problem = (
-                "what its environments share cannot be checked"
-                if isinstance(error, Unwatchable)
-                else "it cannot be pickled"
-            )
-            if count > 1:
-                self._work_alone(f"{problem} ({error})")
-            return
-        for start, stop in itertools.pairwise(run.envs * share // count for share in range(1, count + 1)):
-            worker = Child(Worker, "worker")
-            self._workers[worker] = range(start, stop)
-            worker.call("open", pickled, sorted(self._shared.modules - {"__main__"}))
+        self.lost_episodes = 0
+        self.envs = Environments(run.envs, self._apply)
+        if isinstance(task, Task):
+            self._open_workers(task, worker_count(run))
 
-    def start(self, episodes: Episodes) -> Episodes:
+    def start(self, episodes: Episodes) -> None:
         """Bring each environment to where `episodes` has it. This comes before the first `collect`."""
+        self.episodes = episodes
         self._compare_workers()
-        generators = GlobalGenerators()
-        self._call("start", lambda envs: (self._run.seed, episodes.bookmarks(envs)))
-        parts = [self._new_local().start(episodes.bookmarks(self._all[: self._own]))]
-        if self._workers:
-            try:
-                theirs, changed = self._results(generators)
-                problem = changed and f"its environments change {changed}, which they share"
-            except TaylorPGError as error:
-                problem = f"it cannot be started in another ({error})"
-            parts += self._take_over(problem, episodes) if problem else theirs
-        return self._after_start(episodes, parts)
+        self._restart()
 
-    def collect(self, policy: Policy, update: int, episodes: Episodes) -> tuple[Rollout, Episodes, Ended]:
-        """The next rollout, the episodes after it, and those that ended in it."""
-        assert self._local, "start comes first"
-        episodes = self._follow_script(episodes)
-        generators, arguments = GlobalGenerators(), (policy, update, self._run.rollout)
-        self._call("collect", lambda _: arguments)
-        own = self._local.collect(*arguments)
-        theirs, changed = self._results(generators)
+    def collect(self, policy: Policy, update: int) -> tuple[Rollout, Ended]:
+        """The next rollout, and the episodes that ended in it."""
+        self._follow_script()
+        generators = GlobalGenerators()
+        parts, changed = self._collect(policy, update, generators)
         if changed and self._workers and self._shared:
             # This rollout has seen several versions of what should be one, so it is undone and collected again.
             self._work_alone(f"its environments change {changed}, which they share")
             self._shared.put_back()
             generators.put_back()
-            self._local.close()
-            episodes = self._after_start(episodes, [self._new_local().start(episodes.bookmarks(self._all))])
-            own, theirs = self._local.collect(*arguments), []
+            self._restart()
+            parts, _ = self._collect(policy, update, generators)
         if changed:
-            episodes, self._shared = episodes._replace(shares_state=True), None
-        rollout = Rollout.side_by_side([own, *theirs])
-        return rollout, *episodes.after(rollout)
+            self.episodes, self._shared = self.episodes._replace(shares_state=True), None
+        rollout = Rollout.side_by_side(parts)
+        self.episodes, ended = self.episodes.after(rollout, self._run.rollout)
+        return real_steps(rollout, self._run.rollout), ended
 
     def close(self) -> None:
         try:
@@ -123,60 +107,119 @@ class Pool:
         except TaylorPGError as error:
             self._work_alone(f"it cannot be loaded in another ({error})")
 
-    def _follow_script(self, episodes: Episodes) -> Episodes:
+    def _open_workers(self, task: Task, count: int) -> None:
+        try:
+            self._shared = SharedState(task)
+            pickled = cloudpickle.dumps((_registry(), task)) if count > 1 else b""
+        except Exception as error:
+            problem = (
+                "what its environments share cannot be checked"
+                if isinstance(error, Unwatchable)
+                else "it cannot be pickled"
+            )
+            if count > 1:
+                self._work_alone(f"{problem} ({error})")
+            return
+        for start, stop in itertools.pairwise(self._run.envs * share // count for share in range(1, count + 1)):
+            worker = Child(Worker, "worker")
+            self._workers[worker] = range(start, stop)
+            worker.call("open", pickled, sorted(self._shared.modules - {"__main__"}))
+
+    def _restart(self) -> None:
+        """Make every environment anew, and replay it to its bookmark."""
+        generators, episodes, seed = GlobalGenerators(), self.episodes, self._run.seed
+        self._call("start", lambda envs: (seed, episodes.bookmarks(envs), episodes.as_objects))
+        if self._local:
+            self._local.close()
+        self._local = LocalCollector(self._open_envs(), seed)
+        parts = [self._local.start(episodes.bookmarks(self._all[: self._own]))]
+        if self._workers:
+            try:
+                theirs, changed = self._results(generators)
+                problem = changed and f"its environments change {changed}, which they share"
+            except TaylorPGError as error:
+                problem = f"it cannot be started in another ({error})"
+            parts += [self._take_over(problem)] if problem else theirs
+        self._note_start(parts)
+
+    def _open_envs(self) -> VectorEnv:
+        with task_failures():
+            if isinstance(self._task, VectorTask):
+                return UserVectorEnvs(self._task, self._run.seed)
+            shared = self._shared.objects if self._shared else ()
+            return SeededEnvs(self._task, self._run.seed, self._run.envs, shared, self.episodes.as_objects)
+
+    def _collect(self, policy: Policy, update: int, generators: GlobalGenerators) -> tuple[list[Rollout], str | None]:
+        assert self._local, "start comes first"
+        arguments, memory = (policy, update, self._run.rollout), self.episodes.memory
+        self._call("collect", lambda envs: (*arguments, memory[envs]))
+        own = self._local.collect(*arguments, memory[: self._own])
+        theirs, changed = self._results(generators)
+        return [own, *theirs], changed
+
+    def _apply(self, method: str, name: str, arguments: Sequence[Any]) -> list[Any]:
+        self._follow_script()
+        if isinstance(self._task, Task) and not self.episodes.as_objects:
+            self.episodes = self.episodes._replace(as_objects=True)
+            if steps_directly(self._task):
+                self._restart()
+        assert self._local, "start comes first"
+        # This process goes first, so that a mistake is found while no worker owes an answer.
+        replies = [self._local.apply(method, name, arguments[: self._own])]
+        for worker, envs in self._workers.items():
+            worker.call("apply", method, name, cloudpickle.dumps(arguments[envs.start : envs.stop]))
+            replies.append(pickle.loads(worker.result()))
+        results, anchors = (list(itertools.chain(*column)) for column in zip(*replies, strict=True))
+        self.episodes = self.episodes.anchored(anchors)
+        return results
+
+    def _follow_script(self) -> None:
         """If a callback has changed shared state, see that every environment feels it."""
         if not (self._shared and (changed := self._shared.changed())):
-            return episodes
+            return
         if self._workers:
             # The workers' episodes were played under the old state, and must be replayed under it.
             redo, own = self._shared.snapshot(), self._own
+            kept = Started(np.zeros(own, bool), self.episodes.observations[:own], [None] * own)
             self._shared.put_back()
             try:
-                kept = Started(np.zeros(own, bool), episodes.observations[:own], [None] * own)
-                parts = [kept, *self._take_over(f"the script has changed {changed}", episodes)]
+                taken = self._take_over(f"the script has changed {changed} (progress.envs would reach the workers)")
             finally:
                 redo()
-            return self._after_start(episodes, parts)
+            self._note_start([kept, taken])
         self._watch_anew()
-        return episodes
 
-    def _take_over(self, reason: str, episodes: Episodes) -> list[Started]:
+    def _take_over(self, reason: str) -> Started:
         assert self._local
         theirs = self._all[self._own :]
         self._work_alone(reason)
-        return [self._local.start(episodes.bookmarks(theirs))]
+        return self._local.start(self.episodes.bookmarks(theirs))
 
-    def _after_start(self, episodes: Episodes, parts: list[Started]) -> Episodes:
+    def _note_start(self, parts: list[Started]) -> None:
         lost, observations, anchors = zip(*parts, strict=True)
         started = Started(np.concatenate(lost), np.concatenate(observations), list(itertools.chain(*anchors)))
         if count := int(started.lost.sum()):
             self.lost_episodes += count
             log.warning(
                 "%d of %d episodes could not be replayed, so new episodes start in their place and the run will "
-                "differ from one never stopped. The task ignores its seed, depends on something outside itself, "
-                "or has episodes too long to store.",
+                "differ from one never stopped. The task is a vector environment, ignores its seed, depends on "
+                "something outside itself, or has episodes too long to store.",
                 count,
                 len(started.lost),
             )
-        if self._task.offspring:
+        if isinstance(self._task, Task) and self._task.offspring:
             self._task.offspring.guard()
         self._watch_anew()
-        return episodes.after_start(started)
+        self.episodes = self.episodes.after_start(started)
 
     def _watch_anew(self) -> None:
         try:
-            if self._shared and self._shared.changed():
+            if isinstance(self._task, Task) and self._shared and self._shared.changed():
                 self._shared = SharedState(self._task)
         except Unwatchable:
             self._shared = None
 
-    def _new_local(self) -> LocalCollector:
-        with task_failures():
-            envs = SeededEnvs(self._task, self._run.seed, self._run.envs, self._shared.objects if self._shared else ())
-        self._local = LocalCollector(envs, self._run.seed)
-        return self._local
-
-    def _call(self, method: str, arguments: Any) -> None:
+    def _call(self, method: str, arguments: Callable[[range], tuple[Any, ...]]) -> None:
         self._busy = True
         for worker, envs in self._workers.items():
             worker.call(method, *arguments(envs))

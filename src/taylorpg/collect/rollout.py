@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Shaped
 
 from taylorpg.envs.vector import Anchor
 
 
 class Rollout(NamedTuple):
-    """Steps of several environments, in the task's own units. Every row is a real step."""
+    """Steps of several environments, in the task's own units."""
 
-    observations: Float[np.ndarray, "time+1 envs size"]
+    observations: Shaped[np.ndarray, "time+1 envs size"]
     """Row t is seen before step t; the extra row opens the next rollout."""
-    next_observations: Float[np.ndarray, "time envs size"]
+    next_observations: Shaped[np.ndarray, "time envs size"]
     """Seen after step t and before any reset."""
     steps: Int[np.ndarray, "time+1 envs"]
     """How many steps the episode had taken at each observation."""
@@ -24,6 +24,10 @@ class Rollout(NamedTuple):
     rewards: Float[np.ndarray, "time envs"]
     terminated: Bool[np.ndarray, "time envs"]
     truncated: Bool[np.ndarray, "time envs"]
+    is_real: Bool[np.ndarray, "time envs"]
+    """False for a step that a vector environment spent on a reset. None of those reaches a learner."""
+    memories: Float[np.ndarray, "2 envs memory"]
+    """The policy's, before the first step and after the last."""
     masks: Bool[np.ndarray, "time envs choices"] | None
     """The actions that were allowed, if the task said."""
     final_infos: list[list[dict[str, float]]]
@@ -35,15 +39,9 @@ class Rollout(NamedTuple):
     def side_by_side(cls, parts: Sequence["Rollout"]) -> "Rollout":
         if len(parts) == 1:
             return parts[0]
-        *arrays, masks, final_infos, anchors = zip(*parts, strict=True)
-        given = next((mask for mask in masks if mask is not None), None)
-        if given is not None:
-            allowed = [np.ones((*part.rewards.shape, given.shape[-1]), bool) for part in parts]
-            given = np.concatenate(
-                [all_ if mask is None else mask for mask, all_ in zip(masks, allowed, strict=True)], 1
-            )
+        *arrays, _, final_infos, anchors = zip(*parts, strict=True)
         lists = (list(itertools.chain(*column)) for column in (final_infos, anchors))
-        return cls._make([*(np.concatenate(column, axis=1) for column in arrays), given, *lists])
+        return cls._make([*(np.concatenate(column, axis=1) for column in arrays), joined_masks(parts, axis=1), *lists])
 
     @property
     def ended(self) -> Bool[np.ndarray, "time envs"]:
@@ -58,3 +56,12 @@ class Rollout(NamedTuple):
             "terminal": True,
         }[time_limit]
         return self.terminated | (self.truncated & final)
+
+
+def joined_masks(parts: Sequence[Rollout], axis: int) -> Bool[np.ndarray, "time envs choices"] | None:
+    """A part in which the task gave none allowed everything."""
+    sizes = [part.masks.shape[-1] for part in parts if part.masks is not None]
+    if not sizes:
+        return None
+    masks = [np.ones((*part.rewards.shape, sizes[0]), bool) if part.masks is None else part.masks for part in parts]
+    return np.concatenate(masks, axis)

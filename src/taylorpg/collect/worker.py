@@ -3,7 +3,9 @@
 import importlib
 import pickle
 from collections.abc import Sequence
+from typing import Any
 
+import cloudpickle
 import gymnasium as gym
 
 from taylorpg.collect.episodes import Started
@@ -12,7 +14,6 @@ from taylorpg.collect.rollout import Rollout
 from taylorpg.collect.shared import GlobalGenerators, SharedState
 from taylorpg.envs.seeded import SeededEnvs
 from taylorpg.envs.vector import Bookmark
-from taylorpg.networks.policy import Policy
 from taylorpg.system.interrupts import Interrupts
 
 
@@ -33,13 +34,19 @@ class Worker:
         self._shared, self._generators = SharedState(self._task), GlobalGenerators()
         return self._shared.description
 
-    def start(self, seed: int, bookmarks: Sequence[Bookmark]) -> tuple[Started, str | None]:
-        self._collector = LocalCollector(SeededEnvs(self._task, seed, len(bookmarks), self._shared.objects), seed)
+    def start(self, seed: int, bookmarks: Sequence[Bookmark], as_objects: bool) -> tuple[Started, str | None]:
+        self.close()
+        envs = SeededEnvs(self._task, seed, len(bookmarks), self._shared.objects, as_objects)
+        self._collector = LocalCollector(envs, seed)
         return self._collector.start(bookmarks), self._changed()
 
-    def collect(self, policy: Policy, update: int, length: int) -> tuple[Rollout, str | None]:
+    def collect(self, *arguments: Any) -> tuple[Rollout, str | None]:
         assert self._collector, "start comes first"
-        return self._collector.collect(policy, update, length), self._changed()
+        return self._collector.collect(*arguments), self._changed()
+
+    def apply(self, method: str, name: str, pickled_arguments: bytes) -> bytes:
+        assert self._collector, "start comes first"
+        return cloudpickle.dumps(self._collector.apply(method, name, pickle.loads(pickled_arguments)))
 
     def close(self) -> None:
         if self._collector:

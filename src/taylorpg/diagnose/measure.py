@@ -9,19 +9,16 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from taylorpg.algorithms.critic import critic_values
 from taylorpg.collect.episodes import Episodes
 from taylorpg.collect.pool import Pool
 from taylorpg.collect.rollout import Rollout
-from taylorpg.compiling import compiled
 from taylorpg.diagnose.returns import Played, baselines, played_episodes, returns_under
-from taylorpg.discounting import choose_discount
+from taylorpg.discounting import Discount, Experience, choose_discount
 from taylorpg.envs.task import Factory, Task
 from taylorpg.errors import RunError, SettingError
 from taylorpg.estimators import series_value
 from taylorpg.expansion import Expansion
 from taylorpg.networks.exploring import ExploringPolicy
-from taylorpg.networks.modules import Network
 from taylorpg.networks.policy import Policy
 from taylorpg.seeding import Stream
 from taylorpg.settings import RunSettings, Settings
@@ -30,14 +27,13 @@ from taylorpg.storage.run import RunFolder
 from taylorpg.training import setup
 from taylorpg.training.memory import bytes_per_step
 from taylorpg.training.state import TrainState, load_state
+from taylorpg.training.view import View
 
 MIN_STEPS, MAX_STEPS = 3200, 10**9
 GROUPS, MOST_ENVS = 32, 8
 ORDERS = (0, 1, 2, 4, 8, 16)
 BLOCK_STEPS, BLOCK_BYTES = 400_000, 2**30
 _BASELINE_UNITS = 64
-
-_encode = compiled(Network.encode)
 
 
 class Measurement(NamedTuple):
@@ -106,7 +102,8 @@ def _blocks(task: Task, settings: Settings, policy: Policy, steps: int, seed: in
             workers=settings.run.workers,
         )
         with contextlib.closing(Pool(task, run)) as pool:
-            yield pool.collect(policy, 0, pool.start(Episodes.first(envs, task.interface.actions.size)))[0]
+            pool.start(Episodes.first(envs, policy.architecture))
+            yield pool.collect(policy, 0)[0]
 
 
 def _sums(
@@ -119,49 +116,41 @@ def _sums(
     settings: Settings,
 ) -> tuple[np.ndarray, ...]:
     """For each group: its episodes and steps, and the sums of its estimated values, returns and gradients."""
-    features = policy.features(played.pick(rollout.observations), played.pick(rollout.steps))
+    # Every environment begins with an empty memory.
+    state = state._replace(critic_memory=np.zeros_like(rollout.memories[0]))
+    view, gamma = View(state, policy, rollout, settings.discount.time_limit), curves[own].gamma
     returns = played.pick(returns_under(rollout, curves))
-    values = _values_within_episodes(rollout, played, policy, features, curves[own].gamma, state, settings)
+    values = _values_within_episodes(view.experience, played, gamma, choose_discount(settings.discount), state)
     units = np.hstack(
-        [values[:, None] / (np.abs(values).max() or 1), _encode(state.critic.network, features)[:, :_BASELINE_UNITS]]
+        [values[:, None] / (np.abs(values).max() or 1), played.pick(view.critic.units[..., -_BASELINE_UNITS:])]
     )
     advantages = returns - baselines(units, returns, played, curves)
-    masks = None if rollout.masks is None else played.pick(rollout.masks)
-    starts = played.pick(rollout.steps) == 0
+    encoded, residuals, starts = (
+        played.pick(view.actor_units),
+        played.pick(view.residuals),
+        played.pick(rollout.steps) == 0,
+    )
     rows = []
     for group in range(GROUPS):
-        own_rows = played.groups == group
-        inputs = features[own_rows]
-        encoded = np.hstack([policy.encode(inputs), np.ones((len(inputs), 1))])
-        distribution = policy.distribution(inputs, None if masks is None else masks[own_rows])
-        residuals = distribution.residuals(played.pick(rollout.actions)[own_rows])
-        gradients = [(encoded.T @ (residuals * gains[:, None])).ravel() for gains in advantages[own_rows].T]
-        first = np.flatnonzero(starts & own_rows)
-        estimated = _estimated([values[row : row + played.to_end[row]] for row in first], curves, curves[own].gamma)
+        members = played.groups == group
+        inputs = np.hstack([encoded[members], np.ones((members.sum(), 1))])
+        gradients = [(inputs.T @ (residuals[members] * gains[:, None])).ravel() for gains in advantages[members].T]
+        first = np.flatnonzero(starts & members)
+        estimated = _estimated([values[row : row + played.to_end[row]] for row in first], curves, gamma)
         rows.append((len(first), len(inputs), estimated, returns[first].sum(axis=0), gradients))
     return tuple(map(np.array, zip(*rows, strict=True)))
 
 
 def _values_within_episodes(
-    rollout: Rollout,
-    played: Played,
-    policy: Policy,
-    features: Float[np.ndarray, "rows inputs"],
-    gamma: float,
-    state: TrainState,
-    settings: Settings,
+    experience: Experience, played: Played, gamma: float, discount: Discount, state: TrainState
 ) -> Float[np.ndarray, " rows"]:
     """The critic's V_γ, less what it expects after the episode's cut."""
-
-    def values(inputs: np.ndarray) -> np.ndarray:
-        return choose_discount(settings.discount).plain_values(
-            state.discount, critic_values(state.critic.network, inputs)
-        )
-
-    following = policy.features(played.pick(rollout.next_observations), played.pick(rollout.steps) + 1)
-    is_over = played.pick(rollout.true_ends(settings.discount.time_limit, policy.architecture.interface.time_limit))
-    beyond = np.where(is_over, 0, values(following))[np.arange(len(features)) + played.to_end - 1]
-    return values(features) - gamma**played.to_end * beyond
+    values, following = (
+        discount.plain_values(state.discount, played.pick(outputs))
+        for outputs in (experience.values, experience.next_values)
+    )
+    beyond = np.where(played.pick(experience.terminated), 0, following)[np.arange(len(values)) + played.to_end - 1]
+    return values - gamma**played.to_end * beyond
 
 
 def _estimated(episodes: list[Float[np.ndarray, " steps"]], curves: list[Expansion], gamma: float) -> list[float]:

@@ -79,9 +79,9 @@ class FixedDiscount:
         )
         metrics = critic_metrics(experience.values.reshape(targets.shape), targets)
         if len(self._lams) > 1:
-            gradients = linear_gradients(experience.features, experience.residuals(), gains)
+            gradients = linear_gradients(*experience.linearised(), gains)
             state, metrics["long_trace_share"] = state._replace(trace=state.trace.updated(gradients)), share
-        return state, Lesson(advantages, targets, metrics)
+        return state, Lesson(advantages.reshape(rewards.shape), targets.reshape(experience.values.shape), metrics)
 
 
 def _mixed_estimate(

@@ -20,17 +20,16 @@ class Experience(NamedTuple):
     """Since the episode began."""
     values: Float[np.ndarray, "time envs heads"]
     next_values: Float[np.ndarray, "time envs heads"]
-    features: Float[np.ndarray, "time envs inputs"]
-    residuals: Callable[[], Float[np.ndarray, "time envs outputs"]]
-    """How each action differed from the expected one: the gradient of its log-probability in the actor's outputs."""
+    linearised: Callable[[], tuple[Float[np.ndarray, "time envs inputs"], Float[np.ndarray, "time envs outputs"]]]
+    """Inputs for a linear stand-in for the actor, and each log-probability's gradient in the actor's outputs."""
 
 
 class Lesson(NamedTuple):
     """What the two networks should learn from a rollout."""
 
-    advantages: Float[np.ndarray, " samples"]
+    advantages: Float[np.ndarray, "time envs"]
     """Normalised, and then weighted."""
-    targets: Float[np.ndarray, "samples heads"]
+    targets: Float[np.ndarray, "time envs heads"]
     metrics: dict[str, Any]
 
 

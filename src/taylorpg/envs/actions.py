@@ -47,7 +47,8 @@ class ActionCodec:
         else:
             raise TaskError(
                 f"The action space {type(space).__name__} is unsupported. "
-                "Wrap the task so that it takes Box, Discrete, MultiDiscrete or MultiBinary."
+                "Wrap the task so that it takes Box, Discrete, MultiDiscrete or MultiBinary, "
+                "or a Dict or Tuple of those."
             )
         if not np.size(low):
             raise TaskError(f"The action space {space} is empty. Give the task something to decide.")
@@ -64,9 +65,17 @@ class ActionCodec:
         return len(self.low)
 
     @property
+    def box_size(self) -> int:
+        return self.size * self.continuous
+
+    @property
+    def parts(self) -> dict[tuple[str | int, ...], "ActionCodec"]:
+        return {(): self}
+
+    @cached_property
     def choices(self) -> tuple[int, ...]:
         """How many values each entry of a discrete action has."""
-        return tuple(high - low + 1 for low, high in zip(self.low, self.high, strict=True))
+        return () if self.continuous else tuple(high - low + 1 for low, high in zip(self.low, self.high, strict=True))
 
     def require_known_scale(self) -> None:
         """Refuse bounds that may only stand for "no bound": exploring all of such a range learns nothing."""
@@ -83,7 +92,7 @@ class ActionCodec:
     def decode(self, flat: Float[np.ndarray, "batch size"]) -> Shaped[np.ndarray, " batch *shape"]:
         """From the policy to a new array for the task."""
         if self.continuous:
-            centre, radius, low, high = self._box
+            centre, radius, low, high = self.box
             actions = np.minimum(np.maximum(centre + radius * flat, low), high)
             if not self.dtype.startswith("float"):
                 actions = np.rint(actions)
@@ -91,14 +100,23 @@ class ActionCodec:
             actions = flat.astype(np.int64) + self.low
         return actions.astype(self.dtype).reshape(len(flat), *self.shape)
 
+    def single(self, actions: Shaped[np.ndarray, " batch *shape"]) -> Any:
+        """The first of `decode`'s. A Box of shape () contains arrays, but a Discrete action should be hashable."""
+        return actions[0, ...] if self.continuous else actions[0]
+
+    def batched(self, actions: Shaped[np.ndarray, " batch *shape"]) -> Any:
+        """`decode`'s as a vector environment takes them."""
+        return actions
+
     @cached_property
     def flat_bounds(self) -> Float[np.ndarray, "2 size"]:
         """A Box's bounds in the policy's units."""
-        centre, radius, *bounds = self._box
+        centre, radius, *bounds = self.box
         return ((np.array(bounds) - centre) / np.where(radius > 0, radius, 1)).clip(-_NO_BOUND, _NO_BOUND).astype("f")
 
     @cached_property
-    def _box(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    def box(self) -> tuple[Float[np.ndarray, " size"], ...]:
+        """The centre and the radius of the policy's unit interval, and the bounds."""
         low = np.array([-np.inf if bound is None else bound for bound in self.low], dtype=np.float64)
         high = np.array([np.inf if bound is None else bound for bound in self.high], dtype=np.float64)
         has_low, has_high = low > -_NO_BOUND, high < _NO_BOUND

@@ -8,7 +8,7 @@ import logging
 import pathlib
 import sys
 import types
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 import gymnasium as gym
@@ -36,14 +36,31 @@ _STATELESS = (
     logging.Logger,
     gym.envs.registration.EnvSpec,
 )
-# A reset clears MuJoCo's data, and a replay shows whether its model has changed.
-_MUJOCO = ("mujoco.", "gymnasium.envs.mujoco.mujoco_rendering")
+# A seeded reset clears MuJoCo's data and Atari's console, and a replay shows whether a model has changed.
+_CLEARED = ("ale_py", "mujoco.", "gymnasium.envs.mujoco.mujoco_rendering")
 
 _STANDARD_LIBRARY = sys.stdlib_module_names - {"types", "argparse"}
 _MAX_DEPTH = 50
 
 Path = tuple[str | int, ...]
 Result = TypeVar("Result")
+
+
+class Saved(NamedTuple):
+    """What an environment carried into an episode, and what callbacks have done to it since."""
+
+    changed: list[Any]
+    hidden: list[str]
+    """The attributes that could not be saved."""
+    events: list[Any]
+    """Pairs of a step since then, and the changes that were made before it."""
+
+    @classmethod
+    def from_bytes(cls, text: bytes) -> "Saved":
+        return cls(*json.loads(text or b"[[], [], []]"))
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(self).encode() if any(self) else b""
 
 
 class _Leaf(NamedTuple):
@@ -69,30 +86,39 @@ class Attributes:
         self.spacing = MIN_SPACING
         """How many steps should pass before the next save, for saves to cost little."""
 
-    def saved_across(self, reset: Callable[[], Result]) -> tuple[Result, bytes]:
+    def saved_across(self, reset: Callable[[], Result]) -> tuple[Result, Saved]:
         """What `reset` returns, and the attributes from before it, with the names of those that cannot be saved."""
         leaves = self._leaves()
-        changed, doubtful = [], {}
-        for path, leaf in leaves.items():
-            first = self._first.get(path)
-            is_same_object = first is not None and first.value is leaf.value
-            if leaf.data is not NotPlain:
-                # NaN differs from itself, and is then saved for nothing.
-                if first is None or first.data != leaf.data:
-                    changed.append([path, leaf.data, is_same_object])
-            elif not (is_same_object and (_is_stateless(leaf.value) or _members(leaf.value) is not None)):
-                doubtful[path[:2]] = leaves[path[:2]]
+        changed, unknown = self._differences(self._first, leaves)
+        doubtful = unknown | {
+            path[:2] for path, leaf in leaves.items() if leaf.data is NotPlain and _is_closed(leaf.value)
+        }
         result = reset()
         # What the reset replaces is not carried.
-        hidden = [
-            f"{str(layer).split()[1]}.{name}"
-            for (layer, name), leaf in doubtful.items()
-            if leaf.holder.get(name) is leaf.value
-        ]
-        return result, json.dumps({"changed": changed, "hidden": hidden}).encode() if changed or hidden else b""
+        kept = [path for path in doubtful if leaves[path].holder.get(path[1]) is leaves[path].value]
+        return result, Saved(changed, _names(kept), [])
 
-    def restore(self, saved: bytes, only: Callable[[gym.Env], bool] = lambda layer: True) -> None:
-        for (*parents, key), data, in_place in json.loads(saved)["changed"] if saved else ():
+    def changed_by(self, action: Callable[[], Result]) -> tuple[Result, list[Any], list[str]]:
+        """What `action` returns, the changes that it made, and the names of those that cannot be saved."""
+        spacing, before = self.spacing, self._leaves()
+        result = action()
+        changed, unknown = self._differences(before, self._leaves())
+        self.spacing = spacing
+        return result, changed, _names(unknown)
+
+    def _differences(self, before: dict[Path, _Leaf], after: dict[Path, _Leaf]) -> tuple[list[Any], set[Path]]:
+        """The plain values that are new, and the attributes that hold any other new object."""
+        changed, unknown = [], set()
+        for path, leaf in after.items():
+            old, first = before.get(path), self._first.get(path)
+            if leaf.data is NotPlain and (old is None or old.value is not leaf.value):
+                unknown.add(path[:2])
+            elif leaf.data is not NotPlain and (old is None or old.data != leaf.data):
+                changed.append([path, leaf.data, first is not None and first.value is leaf.value])
+        return changed, unknown
+
+    def restore(self, changed: list[Any], only: Callable[[gym.Env], bool] = lambda layer: True) -> None:
+        for (*parents, key), data, in_place in changed:
             layer = self._layers.get(parents[0])
             parent = layer if len(parents) == 1 else getattr(self._first.get(tuple(parents)), "value", None)
             holder = _members(parent)
@@ -101,7 +127,9 @@ class Attributes:
             value, first = decode(data), self._first.get((*parents, key))
             if not (in_place and first and copy_into(first.value, value)) and _can_hold(holder, key):
                 holder[key] = value
-        # For `spacing`, so that later saves fall where an unbroken run's would.
+
+    def settle(self) -> None:
+        """After a restore: set `spacing` as the save did, so that later ones fall where an unbroken run's would."""
         self._leaves()
 
     def _leaves(self) -> dict[Path, _Leaf]:
@@ -129,9 +157,13 @@ class Attributes:
                 yield from self._walk((*path, key), members, seen)
 
 
-def hidden_state(saved: bytes) -> list[str]:
-    """The attributes that outlived a reset and could not be saved."""
-    return json.loads(saved)["hidden"] if saved else []
+def _names(paths: Iterable[Path]) -> list[str]:
+    return sorted(f"{str(layer).split()[1]}.{name}" for layer, name in paths)
+
+
+def _is_closed(value: Any) -> bool:
+    """Whether it may hold state that we cannot see."""
+    return not _is_stateless(value) and _members(value) is None
 
 
 def _module_of(value: Any) -> str:
@@ -139,7 +171,7 @@ def _module_of(value: Any) -> str:
 
 
 def _is_stateless(value: Any) -> bool:
-    return isinstance(value, _STATELESS) or _module_of(value).startswith(_MUJOCO)
+    return isinstance(value, _STATELESS) or _module_of(value).startswith(_CLEARED)
 
 
 def _members(value: Any) -> Any:

@@ -1,6 +1,8 @@
 """Several environments that are stepped together, and each reset by itself when asked."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any, NamedTuple, Protocol
 
 import gymnasium as gym
@@ -16,21 +18,23 @@ from taylorpg.errors import SettingError, TaskError
 class Outcome(NamedTuple):
     """What one step gave, before any reset."""
 
-    observations: Float[np.ndarray, "envs size"]
+    observations: Shaped[np.ndarray, "envs size"]
     rewards: Float[np.ndarray, " envs"]
     terminated: Bool[np.ndarray, " envs"]
     truncated: Bool[np.ndarray, " envs"]
     infos: Sequence[dict[str, Any]]
+    is_real: Bool[np.ndarray, " envs"] | None = None
+    """False where the step was spent on a reset, for a source that does that."""
 
 
 class Batch(Protocol):
     def add(self) -> gym.Env | None:
         """Make one more environment, and return it if it is an object that can carry state between episodes."""
 
-    def reset(self, index: int, seed: int) -> Float[np.ndarray, " size"]:
+    def reset(self, index: int, seed: int | None) -> Float[np.ndarray, " size"]:
         """Start an episode in one environment, and return its flat observation."""
 
-    def step(self, actions: Shaped[np.ndarray, " envs *shape"], first: int = 0) -> Outcome:
+    def step(self, actions: Any, first: int = 0) -> Outcome:
         """Step the environments from `first` on, one for each action. Actions lie in the task's own space."""
 
     def masks(self) -> Bool[np.ndarray, "envs choices"] | None:
@@ -68,12 +72,12 @@ class GymnasiumBatch:
         self._latest.append(())
         return env
 
-    def reset(self, index: int, seed: int) -> Float[np.ndarray, " size"]:
+    def reset(self, index: int, seed: int | None) -> Float[np.ndarray, " size"]:
         self._latest[index] = result = checked_reset(self._envs[index], seed)
         self._has_masks = self._has_masks or self._readers[index](*result) is not None
         return self._codec.encode_each([result[0]])[0]
 
-    def step(self, actions: Shaped[np.ndarray, " envs *shape"], first: int = 0) -> Outcome:
+    def step(self, actions: Any, first: int = 0) -> Outcome:
         rows = slice(first, first + len(actions))
         self._latest[rows] = results = [env.step(action) for env, action in zip(self._envs[rows], actions, strict=True)]
         if len(results[0]) != 5:
@@ -103,11 +107,20 @@ class GymnasiumBatch:
             close_env(self._envs.pop())
 
 
-def checked_reset(env: gym.Env, seed: int) -> tuple[Any, dict[str, Any]]:
+def checked_reset(env: gym.Env, seed: int | None) -> tuple[Any, dict[str, Any]]:
     result = env.reset(seed=seed)
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
         raise TaskError(f"The task's reset did not return (observation, info). {OLD_API}")
     return result
+
+
+def info_numbers(info: Mapping[str, Any] | None) -> dict[str, float]:
+    """The rest of an info may be large, or impossible to send from a worker."""
+    values = (
+        (key, v.item() if isinstance(v, np.generic | np.ndarray) and v.size == 1 else v)
+        for key, v in (info or {}).items()
+    )
+    return {str(key): float(value) for key, value in values if isinstance(value, Real) and math.isfinite(value)}
 
 
 def _one_each(name: str, values: Sequence[object], dtype: type) -> Shaped[np.ndarray, " envs"]:

@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import wrappers
 
-from taylorpg.envs.actions import ActionCodec
+from taylorpg.envs.composite import Actions
 from taylorpg.errors import TaskError
 
 _REPEATERS = ("RepeatAction", "MaxAndSkipObservation", "AtariPreprocessing")
@@ -23,11 +23,15 @@ def refuse_running_normalisers(env: gym.Env) -> None:
     """Their statistics differ in each environment and do not travel with the agent, and they hide the raw return."""
     for layer in layers(env):
         if isinstance(layer, wrappers.NormalizeObservation | wrappers.NormalizeReward) and layer.update_running_mean:
-            raise TaskError(
-                f"The task is wrapped in {type(layer).__name__}, whose running statistics would make returns and "
-                "evaluations wrong. Remove it: taylorpg normalises observations and rewards itself. To use an agent "
-                "that was trained with it, give it fixed statistics and set its update_running_mean to False."
-            )
+            raise running_normaliser_error(type(layer).__name__)
+
+
+def running_normaliser_error(name: str) -> TaskError:
+    return TaskError(
+        f"The task is wrapped in {name}, whose running statistics would make returns and evaluations wrong. Remove it: "
+        "taylorpg normalises observations and rewards itself. To use an agent that was trained with it, give it fixed "
+        "statistics and set its update_running_mean to False."
+    )
 
 
 def may_repeat_steps(env: gym.Env) -> bool:
@@ -40,7 +44,7 @@ def may_repeat_steps(env: gym.Env) -> bool:
     )
 
 
-def time_limit(env: gym.Env, actions: ActionCodec) -> int | None:
+def time_limit(env: gym.Env, actions: Actions) -> int | None:
     """The most steps that an episode can take, counted as the agent does. If `may_repeat_steps`, this takes one."""
     limits = [layer for layer in layers(env) if isinstance(layer, wrappers.TimeLimit)]
     strides = _strides(env, limits, actions) if may_repeat_steps(env) else [1] * len(limits)
@@ -49,7 +53,7 @@ def time_limit(env: gym.Env, actions: ActionCodec) -> int | None:
     return min((math.ceil(n / max(stride, 1)) for n, stride in zip(lengths, strides, strict=True) if n), default=None)
 
 
-def _strides(env: gym.Env, limits: list[Any], actions: ActionCodec) -> list[int]:
+def _strides(env: gym.Env, limits: list[Any], actions: Actions) -> list[int]:
     """How often one step of `env` steps each of `limits`."""
     counts = [0] * len(limits)
 
@@ -65,5 +69,5 @@ def _strides(env: gym.Env, limits: list[Any], actions: ActionCodec) -> list[int]
         env.reset(seed=0)
         for place, limit in enumerate(limits):
             count_steps(place, limit.step)
-        env.step(actions.decode(np.zeros((1, actions.size)))[0])
+        env.step(next(iter(actions.decode(np.zeros((1, actions.size))))))
     return counts

@@ -72,20 +72,23 @@ def _is_unpatched(kind: type) -> bool:
     return all(member.__code__.co_filename.startswith(home) for member in members if inspect.isfunction(member))
 
 
-def make_batch(task: Task, size: int) -> Batch:
-    """Room for `size` environments: directly for an unmodified locomotion task on known releases, else Gymnasium's."""
+def steps_directly(task: Task) -> bool:
+    """Whether it is an unmodified locomotion task, on known releases."""
     spec = task.spec
-    if (
+    return (
         spec is not None
-        and isinstance(spec.entry_point, str)
-        and spec.entry_point in _RULES
-        and not spec.kwargs
-        and not spec.additional_wrappers
+        and spec.entry_point in tuple(_RULES)
+        and not (spec.kwargs or spec.additional_wrappers or task.settings.wrappers)
         and spec.max_episode_steps == _TIME_LIMIT
         and releases_are_known()
         and all(map(_is_unpatched, task.classes))
-    ):
-        return LocomotionBatch(task, size, _RULES[spec.entry_point])
+    )
+
+
+def make_batch(task: Task, size: int) -> Batch:
+    """Room for `size` environments."""
+    if task.spec and steps_directly(task):
+        return LocomotionBatch(task, size, _RULES[str(task.spec.entry_point)])
     return GymnasiumBatch(task)
 
 
@@ -110,7 +113,7 @@ class LocomotionBatch:
     def add(self) -> None:
         """The rows exist already, and carry nothing between episodes."""
 
-    def reset(self, index: int, seed: int) -> Float[np.ndarray, " size"]:
+    def reset(self, index: int, seed: int | None) -> Float[np.ndarray, " size"]:
         observation, _ = self._env.reset(seed=seed)
         data = self._env.data
         self._mujoco.mj_getState(self._env.model, data, self._simulations.state[index], self._whole_state)

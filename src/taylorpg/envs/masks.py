@@ -6,7 +6,8 @@ import gymnasium as gym
 import numpy as np
 from jaxtyping import Bool
 
-from taylorpg.envs.actions import ActionCodec
+from taylorpg.envs.composite import Actions, CompositeCodec
+from taylorpg.envs.nesting import pick
 from taylorpg.errors import SettingError, TaskError
 
 MASK_KEY = "action_mask"
@@ -15,7 +16,7 @@ MASK_KEY = "action_mask"
 class MaskReader:
     """Reads `env.action_masks()`, or else `action_mask` in the info or in a Dict observation."""
 
-    def __init__(self, env: gym.Env, actions: ActionCodec, enabled: bool) -> None:
+    def __init__(self, env: gym.Env, actions: Actions, enabled: bool) -> None:
         self._actions, self._enabled = actions, enabled
         self._method = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
 
@@ -28,18 +29,23 @@ class MaskReader:
             mask = info[MASK_KEY]
         else:
             mask = observation.get(MASK_KEY) if isinstance(observation, dict) else None
-        try:
-            return None if mask is None else checked_masks(mask, self._actions, 1)[0]
-        except SettingError as error:
-            raise TaskError(
-                f"{error} To ignore the task's masks, set action_masks=false (--no-action-masks)."
-            ) from None
+        return None if mask is None else task_masks(mask, self._actions)
 
 
-def checked_masks(masks: Any, actions: ActionCodec, count: int) -> Bool[np.ndarray, "count choices"]:
-    """One flag for each choice of each entry, from flat masks or from a tuple with a mask for each entry."""
-    if actions.continuous:
+def task_masks(mask: Any, actions: Actions) -> Bool[np.ndarray, " choices"]:
+    try:
+        return checked_masks(mask, actions, 1)[0]
+    except SettingError as error:
+        raise TaskError(f"{error} To ignore the task's masks, set action_masks=false (--no-action-masks).") from None
+
+
+def checked_masks(masks: Any, actions: Actions, count: int) -> Bool[np.ndarray, "count choices"]:
+    """One flag for each choice of each entry: from flat masks, or from a mask for each entry or part."""
+    if not actions.choices:
         raise SettingError("An action mask needs discrete actions, and these are a Box.")
+    if isinstance(actions, CompositeCodec) and isinstance(masks, dict | tuple):
+        parts = [(pick(masks, path), codec) for path, codec in actions.parts.items() if codec.choices]
+        return np.hstack([checked_masks(mask, codec, count) for mask, codec in parts])
     choices = actions.choices
     by_entry = isinstance(masks, tuple) and len(masks) == len(choices) and np.ndim(masks[0]) > 0
     flags = np.asarray(np.concatenate(masks, axis=-1) if by_entry else masks)

@@ -1,19 +1,43 @@
 """A `VectorEnv` in which every episode has a seed of its own, so that any moment can be reached again by replay."""
 
-from collections.abc import Container
+import copy
+from collections import defaultdict
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
+import gymnasium as gym
 import numpy as np
-from jaxtyping import Bool, Float, Shaped
+from jaxtyping import Bool
 
-from taylorpg.envs.attributes import Attributes
-from taylorpg.envs.batch import Outcome
+from taylorpg.envs.attributes import Attributes, Saved
+from taylorpg.envs.batch import GymnasiumBatch, Outcome
 from taylorpg.envs.locomotion import make_batch
+from taylorpg.envs.observations import Rows
 from taylorpg.envs.task import Task
 from taylorpg.envs.vector import Anchor, Bookmark
+from taylorpg.errors import TaskError
 from taylorpg.seeding import Stream
 
 # Another kind of processor rounds otherwise, which is no reason to drop an episode.
 _REPLAY_TOLERANCE = 1e-9
+
+
+@dataclass
+class _Member:
+    """One environment."""
+
+    env: gym.Env | None
+    stream: int
+    anchored_at: int
+    """On the clock of all steps so far."""
+    anchor_number: int
+    saved: Saved
+    number: int = 0
+    """Of its episode."""
+    has_news: bool = False
+    attributes: Attributes = field(init=False)
 
 
 class SeededEnvs:
@@ -22,32 +46,33 @@ class SeededEnvs:
     Args:
         most: How many may be added.
         shared: The ids of objects that are the script's and no one environment's.
+        as_objects: Whether each must be a Gymnasium environment, which `apply` needs.
     """
 
-    def __init__(self, task: Task, seed: int, most: int, shared: Container[int] = ()) -> None:
+    def __init__(self, task: Task, seed: int, most: int, shared: Container[int] = (), as_objects: bool = False) -> None:
         self._actions, self._seed, self._shared = task.interface.actions, seed, shared
-        self._batch = make_batch(task, most)
-        self.observations = np.zeros((0, task.interface.observations.size), task.interface.observations.dtype)
-        self._streams: list[int] = []
-        self._numbers: list[int] = []
-        self._attributes: list[Attributes] = []
+        self._batch = GymnasiumBatch(task) if as_objects else make_batch(task, most)
+        # Each seeded reset of an Atari game loads its ROM again, which takes longer than a short episode.
+        self._seeds_anchors_only = task.classes[0].__module__.startswith("ale_py")
+        self.observations = task.interface.observations.empty(0)
+        self._members: list[_Member] = []
         self._clock = 0
-        self._anchored_at: list[int] = []
-        self._anchors: dict[int, tuple[int, bytes]] = {}
 
     def add(self, bookmark: Bookmark) -> bool:
-        index, anchor = len(self._streams), bookmark.anchor
-        env = self._batch.add()
-        self._streams.append(bookmark.stream)
-        self._numbers.append(0)
-        self._anchored_at.append(self._clock - anchor.age)
+        index, anchor = len(self._members), bookmark.anchor
+        saved = Saved.from_bytes(anchor.attributes)
+        member = _Member(self._batch.add(), bookmark.stream, self._clock - anchor.age, anchor.number, saved)
+        self._members.append(member)
         # Also when resuming, since tasks set things up on their first reset, such as a simulator's connection.
-        observation = self._reset(index, 0)
-        self._attributes.append(Attributes(env, self._shared))
+        observation = self._reset(index, 0, is_anchor=True)
+        member.attributes = Attributes(member.env, self._shared)
         if anchor.number:
-            self._attributes[index].restore(anchor.attributes)
-            observation = self._reset(index, anchor.number)
+            member.attributes.restore(saved.changed)
+            member.attributes.settle()
+            observation = self._reset(index, anchor.number, is_anchor=True)
         replayed = self._replay(index, bookmark, observation) if bookmark.observation.size else observation
+        if replayed is None:
+            member.attributes.restore([change for _, changes in saved.events for change in changes])
         observation = self._anchored_reset(index, bookmark.number + 1) if replayed is None else replayed
         self.observations = np.vstack([self.observations, observation])
         return replayed is not None
@@ -55,49 +80,81 @@ class SeededEnvs:
     def masks(self) -> Bool[np.ndarray, "envs choices"] | None:
         return self._batch.masks()
 
-    def step(self, actions: Shaped[np.ndarray, " envs *shape"]) -> Outcome:
+    def step(self, actions: Any) -> Outcome:
         outcome = self._batch.step(actions)
         self._clock += 1
         ended = (outcome.terminated | outcome.truncated).nonzero()[0].tolist()
         self.observations = outcome.observations.copy() if ended else outcome.observations
         for index in ended:
-            is_due = self._clock - self._anchored_at[index] >= self._attributes[index].spacing
-            self.observations[index] = (self._anchored_reset if is_due else self._reset)(
-                index, self._numbers[index] + 1
-            )
+            member = self._members[index]
+            is_due = self._clock - member.anchored_at >= member.attributes.spacing
+            self.observations[index] = (self._anchored_reset if is_due else self._reset)(index, member.number + 1)
         return outcome
 
+    def apply(self, method: str, name: str, arguments: Sequence[Any]) -> list[Any]:
+        results = []
+        for member, argument in zip(self._members, arguments, strict=True):
+            result, changed, hidden = member.attributes.changed_by(partial(_apply, member.env, method, name, argument))
+            results.append(result)
+            if changed or hidden:
+                events = [*member.saved.events, [self._clock - member.anchored_at, changed]]
+                member.saved = Saved(member.saved.changed, sorted({*member.saved.hidden, *hidden}), events)
+                member.has_news = True
+        return results
+
     def new_anchors(self) -> list[Anchor | None]:
-        anchors: list[Anchor | None] = [None] * len(self._streams)
-        while self._anchors:
-            index, (number, attributes) = self._anchors.popitem()
-            anchors[index] = Anchor(number, self._clock - self._anchored_at[index], attributes)
+        anchors: list[Anchor | None] = []
+        for member in self._members:
+            age = self._clock - member.anchored_at
+            anchors.append(Anchor(member.anchor_number, age, member.saved.to_bytes()) if member.has_news else None)
+            member.has_news = False
         return anchors
 
     def close(self) -> None:
         self._batch.close()
 
-    def _reset(self, index: int, number: int) -> Float[np.ndarray, " size"]:
-        self._numbers[index] = number
-        return self._batch.reset(index, Stream.EPISODE.task_seed(self._seed, self._streams[index], number))
+    def _reset(self, index: int, number: int, is_anchor: bool = False) -> Rows:
+        member = self._members[index]
+        member.number = number
+        if self._seeds_anchors_only and not is_anchor:
+            return self._batch.reset(index, None)
+        return self._batch.reset(index, Stream.EPISODE.task_seed(self._seed, member.stream, number))
 
-    def _anchored_reset(self, index: int, number: int) -> Float[np.ndarray, " size"]:
-        observation, attributes = self._attributes[index].saved_across(lambda: self._reset(index, number))
-        self._anchors[index], self._anchored_at[index] = (number, attributes), self._clock
+    def _anchored_reset(self, index: int, number: int) -> Rows:
+        member = self._members[index]
+        observation, member.saved = member.attributes.saved_across(lambda: self._reset(index, number, is_anchor=True))
+        member.anchor_number, member.anchored_at, member.has_news = number, self._clock, True
         return observation
 
-    def _replay(
-        self, index: int, bookmark: Bookmark, observation: Float[np.ndarray, " size"]
-    ) -> Float[np.ndarray, " size"] | None:
-        """Repeat the actions since the anchor. The observation that they lead to, if it is the bookmark's."""
-        if bookmark.anchor.age > len(bookmark.actions):
+    def _replay(self, index: int, bookmark: Bookmark, observation: Rows) -> Rows | None:
+        """Repeat what has happened since the anchor. The observation that it leads to, if that is the bookmark's."""
+        member, age = self._members[index], bookmark.anchor.age
+        if age > len(bookmark.actions):
             return None
+        changes = defaultdict[int, list[Any]](list)
+        for moment, changed in member.saved.events:
+            changes[moment] += changed
         steps, total = 0, 0.0
-        for action in bookmark.actions[len(bookmark.actions) - bookmark.anchor.age :]:
+        for moment, action in enumerate(bookmark.actions[len(bookmark.actions) - age :]):
+            member.attributes.restore(changes.get(moment, []))
             outcome = self._batch.step(self._actions.decode(action[None]), index)
             observation, steps, total = outcome.observations[0], steps + 1, total + outcome.rewards[0]
             if outcome.terminated[0] or outcome.truncated[0]:
-                observation, steps, total = self._reset(index, self._numbers[index] + 1), 0, 0.0
+                observation, steps, total = self._reset(index, member.number + 1), 0, 0.0
+        member.attributes.restore(changes[age])
         found, stored = np.append(observation, total), np.append(bookmark.observation, bookmark.total_reward)
-        same_step = (self._numbers[index], steps) == (bookmark.number, bookmark.steps)
+        same_step = (member.number, steps) == (bookmark.number, bookmark.steps)
         return observation if same_step and np.allclose(found, stored, _REPLAY_TOLERANCE, 0) else None
+
+
+def _apply(env: Any, method: str, name: str, argument: Any) -> Any:
+    if not env.has_wrapper_attr(name):
+        raise TaskError(f"The task has no attribute {name!r}. Check its spelling, or set it in __init__.")
+    if method == "set_attr":
+        # Each gets its own, as it would in a worker.
+        return env.set_wrapper_attr(name, copy.deepcopy(argument))
+    found = env.get_wrapper_attr(name)
+    if method == "call" and callable(found):
+        args, kwargs = copy.deepcopy(argument)
+        return found(*args, **kwargs)
+    return found

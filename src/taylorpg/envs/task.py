@@ -14,11 +14,12 @@ from typing import Any
 
 import gymnasium as gym
 
-from taylorpg.envs.actions import ActionCodec
+from taylorpg.envs.composite import action_codec
 from taylorpg.envs.failures import OLD_API, close_env, task_failures, warn_if_closed
 from taylorpg.envs.interface import Interface
 from taylorpg.envs.layers import layers, may_repeat_steps, time_limit
 from taylorpg.envs.observations import ObservationCodec
+from taylorpg.envs.wrapping import WrapperCall, wrap
 from taylorpg.errors import TaskError, suggest
 from taylorpg.settings import TaskSettings
 from taylorpg.system.processes import Offspring
@@ -32,13 +33,16 @@ class Task:
     def __init__(self, source: str | Factory, settings: TaskSettings | None = None) -> None:
         if isinstance(source, gym.Env) or not (isinstance(source, str) or callable(source)):
             raise TaskError(
-                "The task must be an id or a function that makes a new environment, such as "
+                "Here the task must be an id or a function that makes one new environment, such as "
                 f"`lambda: MyEnv()`, not a {type(source).__name__}."
             )
         self.settings = settings or TaskSettings()
         self.name = source if isinstance(source, str) else "from the factory"
         maker = functools.partial(_make_id, source) if isinstance(source, str) else source
         self.factory = functools.partial(maker, **self.settings.env_kwargs)
+        self._wrappers = [WrapperCall.parse(text) for text in self.settings.wrappers]
+        if self._wrappers:
+            _search_working_folder()
         self.offspring: Offspring | None = Offspring()
         self.unused: gym.Env | None = None
         self.unused = env = self.make()
@@ -61,8 +65,7 @@ class Task:
         self.classes = [type(layer) for layer in layers(env)]
         entry = spec and spec.entry_point
         self.creator = gym.envs.registration.load_env_creator(entry) if isinstance(entry, str) else entry
-        scale = self.settings.action_scale
-        actions = ActionCodec.of(env.action_space, None if isinstance(scale, str) else scale)
+        actions = action_codec(env.action_space, self.settings.action_scale)
         self.interface = Interface(ObservationCodec.of(env.observation_space), actions, time_limit(env, actions))
         if may_repeat_steps(env):
             # Measuring its time limit has stepped it.
@@ -80,10 +83,11 @@ class Task:
             env = self.factory(**keywords)
         if not isinstance(env, gym.Env):
             is_old = hasattr(env, "step") and not hasattr(env, "num_envs")
-            cure = OLD_API if is_old else "It must return one gymnasium.Env."
+            cure = OLD_API if is_old else "Pass a vector environment to train itself."
             raise TaskError(f"The factory returned a {type(env).__name__}, not one gymnasium.Env. {cure}")
         warn_if_closed(env)
-        return env
+        with task_failures(f"Wrapping the task {self.name}"):
+            return wrap(env, self._wrappers)
 
     def code_digest(self) -> str:
         """Of the user's own files that define the task, comments and layout aside. Empty for an installed task."""
@@ -116,10 +120,15 @@ def is_users_own(module: str) -> bool:
     return module == "__main__" or not (is_library or package in ("taylorpg", "gymnasium"))
 
 
-def names_module_within(task_id: str, folder: Path) -> bool:
-    """Whether making the task could import a file of `folder`, by way of the working folder."""
+def code_within(settings: TaskSettings, folder: Path) -> str | None:
+    """A module that making the task would import from `folder`, by way of the working folder."""
+    modules = [(settings.env or "").rpartition(":")[0], *(WrapperCall.parse(text).module for text in settings.wrappers)]
+    return next((module for module in modules if _is_within(module, folder)), None)
+
+
+def _is_within(module: str, folder: Path) -> bool:
     path = Path.cwd()
-    for name in filter(None, task_id.rpartition(":")[0].split(".")):
+    for name in filter(None, module.split(".")):
         path = path / name
         files = [Path(f"{path}{suffix}") for suffix in ("", *importlib.machinery.all_suffixes())]
         if any(file.exists() and file.resolve().is_relative_to(folder.resolve()) for file in files):
@@ -127,12 +136,16 @@ def names_module_within(task_id: str, folder: Path) -> bool:
     return False
 
 
+def _search_working_folder() -> None:
+    """Installed commands, unlike `python`, do not."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+
+
 def _make_id(task_id: str, /, **kwargs: Any) -> gym.Env:
     module, _, name = task_id.rpartition(":")
     if module:
-        if str(Path.cwd()) not in sys.path:
-            # Installed commands, unlike `python`, do not search the working folder.
-            sys.path.append(str(Path.cwd()))
+        _search_working_folder()
         importlib.import_module(module)
     if name in gym.registry and isinstance(entry := gym.registry[name].entry_point, str):
         # If this task uses MuJoCo, that is loaded now, in the order that the task's own imports give.

@@ -1,10 +1,10 @@
 """The one interface through which rollouts are collected, whatever steps the task."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from jaxtyping import Bool, Float, Shaped
+from jaxtyping import Bool, Float
 
 from taylorpg.envs.batch import Outcome
 
@@ -36,7 +36,7 @@ class Bookmark(NamedTuple):
 
 
 class VectorEnv(Protocol):
-    """Environments that start their next episode by themselves. Every step of theirs is a real transition."""
+    """Environments that start their next episode by themselves. `SeededEnvs` and `UserVectorEnvs` are such."""
 
     observations: Float[np.ndarray, "envs size"]
     """What each sees now: after a step that ended an episode, the next episode's first."""
@@ -47,7 +47,11 @@ class VectorEnv(Protocol):
     def masks(self) -> Bool[np.ndarray, "envs choices"] | None:
         """The actions that each allows now, if the task says."""
 
-    def step(self, actions: Shaped[np.ndarray, " envs *shape"]) -> Outcome: ...
+    def step(self, actions: Any) -> Outcome:
+        """Take what the action codec decodes."""
+
+    def apply(self, method: str, name: str, arguments: Sequence[Any]) -> list[Any]:
+        """`get_attr`, `set_attr` or `call` on each environment, with its own value or (args, kwargs)."""
 
     def new_anchors(self) -> Sequence[Anchor | None]:
         """Each one's anchor, if that has moved since the last call. One that cannot be replayed never has any."""

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from taylorpg.errors import RunError, SettingError
 from taylorpg.networks.architecture import Architecture
 from taylorpg.networks.policy import Policy
 from taylorpg.networks.statistics import RunningStatistics
+from taylorpg.settings import TaskSettings
 from taylorpg.storage.files import FORMAT, DamagedFile, check_format, read_tensors, write_tensors, write_whole
 from taylorpg.storage.paths import PathLike
 from taylorpg.storage.run import AGENT_JSON, AGENT_TENSORS, RunFolder
@@ -36,13 +37,34 @@ class Summary:
     """What the task carries between episodes that the checkpoint could not hold, if this call resumed from one."""
 
 
+class Origin(NamedTuple):
+    """What `evaluate` needs to make an agent's task again."""
+
+    folder: Path | None = None
+    settings: TaskSettings | None = None
+    attributes: bytes = b""
+
+
+class Memory:
+    """What a recurrent agent remembers of one episode, or of one for each observation in a batch."""
+
+    def __init__(self) -> None:
+        self.state: np.ndarray | None = None
+
+    def reset(self, ended: Any = True) -> None:
+        """Forget, as is needed whenever an episode ends: everything, or in a batch the rows where `ended` is true."""
+        if self.state is not None:
+            self.state[np.asarray(ended, bool)] = 0
+
+
 class Agent:
     """Maps a task's raw observations to its actions. Predicting never changes what it has learnt."""
 
-    def __init__(self, policy: Policy, task: str, summary: Summary | None = None) -> None:
+    def __init__(self, policy: Policy, task: str, summary: Summary | None = None, origin: Origin | None = None) -> None:
         self.policy = policy
         self.task = task
         self.summary = summary
+        self.origin = origin or Origin()
 
     def __repr__(self) -> str:
         return f"Agent(task={self.task!r}, summary={self.summary})"
@@ -55,6 +77,7 @@ class Agent:
         deterministic: bool = True,
         rng: np.random.Generator | None = None,
         action_mask: Any = None,
+        memory: Memory | None = None,
     ) -> Any:
         """The action for one observation, or an array of actions for a batch.
 
@@ -65,15 +88,35 @@ class Agent:
             deterministic: Take the likeliest action. If False, sample one with `rng`.
             action_mask: True for each choice that is allowed, or a batch of such masks. An agent that was
                 trained with masks needs it.
+            memory: From `new_memory`; each call updates it. An agent that was trained with `recurrent` needs it.
         """
         architecture = self.policy.architecture
         rows, is_batch = architecture.interface.observations.encode(observation)
         if not np.isfinite(rows).all():
             raise SettingError("The observation holds NaN or infinity. Pass finite numbers.")
         noise = None if deterministic else architecture.noise(np.random.default_rng(rng), len(rows))
-        flat = self.policy.act(rows, self._steps(step, len(rows)), noise, self._masks(action_mask, len(rows)))
-        actions = architecture.interface.actions.decode(flat)
-        return actions if is_batch else _single(actions, architecture)
+        steps, masks = self._steps(step, len(rows)), self._masks(action_mask, len(rows))
+        codec = architecture.interface.actions
+        actions: Any = codec.decode(self.policy.act(rows, steps, noise, masks, self._state(memory, len(rows))))
+        return codec.batched(actions) if is_batch else codec.single(actions)
+
+    def new_memory(self) -> Memory:
+        """An empty memory for `predict`. An agent that is not recurrent ignores it."""
+        return Memory()
+
+    def _state(self, memory: Memory | None, count: int) -> np.ndarray | None:
+        if not self.policy.architecture.recurrent:
+            return None
+        if not isinstance(memory, Memory):
+            raise SettingError(
+                "This agent has memory. Make one for each episode with memory = agent.new_memory(), "
+                "and pass it on every step: predict(observation, memory=memory)."
+            )
+        if memory.state is None:
+            memory.state = np.zeros((count, self.policy.architecture.memory_units), np.float32)
+        if len(memory.state) != count:
+            raise SettingError(f"This memory is of {len(memory.state)} episodes, not {count}. Make a new one.")
+        return memory.state
 
     def _masks(self, action_mask: Any, count: int) -> np.ndarray | None:
         if action_mask is not None:
@@ -101,11 +144,6 @@ class Agent:
         run = RunFolder(folder)
         run.refuse_if_used()
         write_agent(self, run.path)
-
-
-def _single(actions: np.ndarray, architecture: Architecture) -> Any:
-    # A Box of shape () contains arrays and not scalars; a Discrete action should be hashable.
-    return actions[0] if architecture.choices else actions[0, ...]
 
 
 def write_agent(agent: Agent, folder: Path) -> None:
@@ -136,7 +174,9 @@ def load(run: PathLike) -> Agent:
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise DamagedFile(f"{json_file} is damaged ({error}). {cure}") from error
     interface = Interface.from_json(description["interface"])
-    architecture = Architecture(interface, tuple(description["hidden"]), description["observes_time"])
+    options = {name: description[name] for name in ("observes_time", "activation", "recurrent") if name in description}
+    architecture = Architecture(interface, tuple(description["hidden"]), **options)
     samples, mean, variance = (tensors.pop(name) for name in _STATISTICS)
     statistics = RunningStatistics(samples, mean, variance, np.zeros_like(mean))
-    return Agent(Policy(architecture, tensors, statistics, description.get("masked", False)), description["task"])
+    policy = Policy(architecture, tensors, statistics, description.get("masked", False))
+    return Agent(policy, description["task"], origin=Origin(folder.path))

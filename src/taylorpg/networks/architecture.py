@@ -8,40 +8,79 @@ from jaxtyping import Bool, Float
 
 from taylorpg.arrays import Array
 from taylorpg.envs.interface import Interface
-from taylorpg.networks.distributions import Categorical, Gaussian
+from taylorpg.networks.distributions import Categorical, Distribution, Gaussian, Mixed
+from taylorpg.networks.inputs import Convolution, convolutions_for
+
+MEMORY_UNITS = 64
 
 
 @dataclass(frozen=True)
 class Architecture:
+    """Convolutions for each image; dense layers on those and the other inputs; perhaps a GRU; and a linear head."""
+
     interface: Interface
     hidden: tuple[int, ...]
     observes_time: bool
+    activation: str = "tanh"
+    recurrent: bool = False
 
     @property
-    def inputs(self) -> int:
-        return self.interface.observations.size + self.observes_time
+    def numbers(self) -> int:
+        """The inputs that are no image."""
+        return self.interface.observations.vector_size + self.observes_time
+
+    @cached_property
+    def convolutions(self) -> tuple[tuple[Convolution, ...], ...]:
+        return tuple(tuple(convolutions_for(*part.image_shape[:2])) for part in self.interface.observations.images)
+
+    @cached_property
+    def grids(self) -> list[list[tuple[int, int, int]]]:
+        """For each image, its shape before the first convolution and after each."""
+        grids = [[part.image_shape] for part in self.interface.observations.images]
+        for shapes, plan in zip(grids, self.convolutions, strict=True):
+            for layer in plan:
+                shapes.append((layer.side_after(shapes[-1][0]), layer.side_after(shapes[-1][1]), layer.filters))
+        return grids
 
     @property
-    def outputs(self) -> int:
-        """The actor's: a logit for each choice, or a mean for each entry."""
-        return sum(self.choices) or self.interface.actions.size
+    def widths(self) -> tuple[int, ...]:
+        """Of the dense layers' input, and then of each."""
+        return self.numbers + sum(int(np.prod(shapes[-1])) for shapes in self.grids), *self.hidden
+
+    @property
+    def memory_units(self) -> int:
+        return MEMORY_UNITS * self.recurrent
 
     @cached_property
     def choices(self) -> tuple[int, ...]:
-        """Empty for continuous actions."""
-        actions = self.interface.actions
-        return () if actions.continuous else actions.choices
+        """How many values each discrete entry of an action has."""
+        return self.interface.actions.choices
+
+    @cached_property
+    def box_size(self) -> int:
+        return self.interface.actions.box_size
+
+    @property
+    def outputs(self) -> int:
+        """The actor's: a mean for each continuous entry, and then a logit for each choice."""
+        return self.box_size + sum(self.choices)
 
     def distribution(
         self,
         outputs: Float[Array, "*batch outputs"],
-        log_std: Float[Array, " outputs"] | None,
-        masks: Bool[Array, "*batch outputs"] | None,
-    ) -> Gaussian | Categorical:
-        return Categorical.of(outputs, self.choices, masks) if self.choices else Gaussian(outputs, log_std)
+        log_std: Float[Array, " box_size"] | None,
+        masks: Bool[Array, "*batch choices"] | None,
+    ) -> Distribution:
+        if not self.choices:
+            return Gaussian(outputs, log_std)
+        if not self.box_size:
+            return Categorical.of(outputs, self.choices, masks)
+        means, logits = outputs[..., : self.box_size], outputs[..., self.box_size :]
+        return Mixed(Gaussian(means, log_std), Categorical.of(logits, self.choices, masks))
 
-    def noise(self, rng: np.random.Generator, count: int) -> Float[np.ndarray, "count entries *choices"]:
-        """The randomness for `count` actions."""
-        if self.choices:
-            return rng.gumbel(size=(count, len(self.choices), max(self.choices)))
-        return rng.standard_normal((count, self.interface.actions.size), dtype=np.float32)
+    def noise(self, rng: np.random.Generator, count: int) -> Float[np.ndarray, "count draws"]:
+        """The randomness for `count` actions: normal for the continuous entries, and Gumbel for the choices."""
+        normal = rng.standard_normal((count, self.box_size), dtype=np.float32)
+        if not self.choices:
+            return normal
+        return np.hstack([normal, rng.gumbel(size=(count, len(self.choices) * max(self.choices)))])

@@ -20,9 +20,9 @@ class Gaussian(NamedTuple):
     mean: Actions
     log_std: Float[Array, " entries"]
 
-    def sample(self, noise: Actions) -> Actions:
-        """The action for standard normal `noise`. Zero noise gives the likeliest."""
-        return self.mean + np.exp(self.log_std) * noise
+    def sample(self, noise: Actions | None) -> Actions:
+        """The action for standard normal `noise`; without any, the likeliest."""
+        return self.mean if noise is None else self.mean + np.exp(self.log_std) * noise
 
     def log_prob(self, actions: Actions) -> PerSample:
         scores = (actions - self.mean) * library_of(self.mean).xp.exp(-self.log_std)
@@ -68,9 +68,12 @@ class Categorical(NamedTuple):
     def possible(self) -> Bool[Array, "*batch entries choices"]:
         return self.logits > _NEVER
 
-    def sample(self, noise: PerChoice) -> Actions:
-        """The action for Gumbel `noise`. Zero noise gives the likeliest."""
-        return (self.logits + noise).argmax(-1).astype(np.float32)
+    def sample(self, noise: Float[Array, "*batch draws"] | None) -> Actions:
+        """The action for Gumbel `noise`; without any, the likeliest."""
+        logits = (
+            self.logits if noise is None else self.logits + noise.reshape(*noise.shape[:-1], *self.logits.shape[-2:])
+        )
+        return logits.argmax(-1).astype(np.float32)
 
     def log_prob(self, actions: Actions) -> PerSample:
         return (self._chosen(actions) * self._log_probs()).sum((-2, -1))
@@ -96,3 +99,36 @@ class Categorical(NamedTuple):
         library = library_of(self.logits)
         shifted = self.logits - library.constant(self.logits).max(-1, keepdims=True)
         return shifted - library.xp.log(library.xp.exp(shifted).sum(-1, keepdims=True))
+
+
+class Mixed(NamedTuple):
+    """Continuous entries and then discrete ones, drawn independently."""
+
+    box: Gaussian
+    choice: Categorical
+
+    def sample(self, noise: Float[Array, "*batch draws"] | None) -> Actions:
+        normal, gumbel = (None, None) if noise is None else self._split(noise)
+        return np.concatenate([self.box.sample(normal), self.choice.sample(gumbel)], -1, dtype=np.float32)
+
+    def log_prob(self, actions: Actions) -> PerSample:
+        continuous, discrete = self._split(actions)
+        return self.box.log_prob(continuous) + self.choice.log_prob(discrete)
+
+    def residuals(self, actions: Actions) -> Float[Array, "*batch outputs"]:
+        continuous, discrete = self._split(actions)
+        return np.concatenate([self.box.residuals(continuous), self.choice.residuals(discrete)], -1)
+
+    def entropy(self) -> PerSample:
+        return self.box.entropy() + self.choice.entropy()
+
+    def kl(self, other: "Mixed") -> PerSample:
+        """KL(self ‖ other)."""
+        return self.box.kl(other.box) + self.choice.kl(other.choice)
+
+    def _split(self, joined: Array) -> tuple[Array, Array]:
+        size = self.box.mean.shape[-1]
+        return joined[..., :size], joined[..., size:]
+
+
+Distribution = Gaussian | Categorical | Mixed

@@ -1,86 +1,135 @@
 """The actor and the critic as Equinox modules."""
 
 import functools
-import itertools
-import math
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Bool, Float
 
-from taylorpg.networks.architecture import Architecture
+from taylorpg.arrays import Array
+from taylorpg.compiling import compiled
+from taylorpg.networks.inputs import Convolution, Image, Inputs, activate, convolve
+
+_GRU_ARRAYS = ("weight_ih", "weight_hh", "bias", "bias_n")
+
+
+def _batched(layer: Callable[..., Array], *inputs: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
+    rows = jax.vmap(layer)(*(array.reshape(-1, array.shape[-1]) for array in inputs))
+    return rows.reshape(*inputs[0].shape[:-1], -1)
 
 
 class DenseEncoder(eqx.Module):
     layers: tuple[eqx.nn.Linear, ...]
+    activation: str = eqx.field(static=True)
 
-    def __call__(self, features: Float[Array, " inputs"]) -> Float[Array, " units"]:
+    def __call__(self, features: Float[Array, "*batch inputs"]) -> Float[Array, "*batch units"]:
         for layer in self.layers:
-            features = jnp.tanh(layer(features))
+            features = activate(self.activation, _batched(layer, features))
         return features
 
 
+class ImageEncoder(eqx.Module):
+    layers: tuple[eqx.nn.Linear, ...]
+    plan: tuple[Convolution, ...] = eqx.field(static=True)
+
+    def __call__(self, image: Image) -> Float[Array, "*batch features"]:
+        return convolve(image, self.plan, [functools.partial(_batched, layer) for layer in self.layers])
+
+
 class Network(eqx.Module):
-    """An encoder and a linear head. A Gaussian actor also has a `log_std`."""
+    """What `Architecture` describes. An actor with continuous actions also has a `log_std`."""
 
     encoder: DenseEncoder
     head: eqx.nn.Linear
-    log_std: Float[Array, " outputs"] | None = None
+    log_std: Float[Array, " box_size"] | None = None
+    images: tuple[ImageEncoder, ...] = ()
+    cell: eqx.nn.GRUCell | None = None
 
-    def __call__(self, features: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
-        rows = jax.vmap(lambda row: self.head(self.encoder(row)))(features.reshape(-1, features.shape[-1]))
-        return rows.reshape(*features.shape[:-1], -1)
+    def __call__(self, inputs: Inputs) -> Float[Array, "*batch outputs"]:
+        """With a cell, the batch is [sequences, time]."""
+        units = self.encode(inputs)
+        if self.cell is not None:
+            assert inputs.starts is not None
+            memories = self.remember(units.swapaxes(0, 1), inputs.starts.T, inputs.memory)
+            units = jnp.concatenate([units, memories.swapaxes(0, 1)], axis=-1)
+        return _batched(self.head, units)
 
-    def encode(self, features: Float[Array, "batch inputs"]) -> Float[Array, "batch units"]:
-        return jax.vmap(self.encoder)(features)
+    def encode(self, inputs: Inputs) -> Float[Array, "*batch units"]:
+        seen = [encoder(image) for encoder, image in zip(self.images, inputs.images, strict=True)]
+        return self.encoder(jnp.concatenate([inputs.vector, *seen], axis=-1))
+
+    def remember(
+        self,
+        units: Float[Array, "time batch units"],
+        starts: Bool[Array, "time batch"],
+        first: Float[Array, "batch memory"],
+    ) -> Float[Array, "time batch memory"]:
+        """The memory after each step. It is cleared where an episode starts."""
+        cell = self.cell
+        assert cell is not None
+
+        def step(memory: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+            return (_batched(cell, row[0], jnp.where(row[1][:, None], 0, memory)),) * 2
+
+        return jax.lax.scan(step, first, (units, starts))[1]
+
+    def named_arrays(self) -> dict[str, Array]:
+        """Under the names that a `Policy` knows, but with weights as [outputs, inputs]."""
+        named = {} if self.log_std is None else {"log_std": self.log_std}
+        stacks = {"": (*self.encoder.layers, self.head)} | {
+            f"image{i}_": own.layers for i, own in enumerate(self.images)
+        }
+        for prefix, layers in stacks.items():
+            for place, layer in enumerate(layers):
+                named |= {f"{prefix}weight{place}": layer.weight, f"{prefix}bias{place}": layer.bias}
+        return named | ({} if self.cell is None else {f"gru_{name}": getattr(self.cell, name) for name in _GRU_ARRAYS})
 
     def for_numpy(self) -> dict[str, np.ndarray]:
-        """The parameters as a `Policy` takes them."""
-        named = {} if self.log_std is None else {"log_std": np.asarray(self.log_std)}
-        for place, layer in enumerate((*self.encoder.layers, self.head)):
-            named |= {f"weight{place}": np.ascontiguousarray(layer.weight.T), f"bias{place}": np.asarray(layer.bias)}
-        return named
+        return {name: np.ascontiguousarray(array.T) for name, array in self.named_arrays().items()}
+
+    def with_parameters(self, parameters: Mapping[str, np.ndarray]) -> "Network":
+        """The inverse of `for_numpy`."""
+        names = {id(array): name for name, array in self.named_arrays().items()}
+        return jax.tree.map(lambda array: np.ascontiguousarray(parameters[names[id(array)]].T), self)
 
     def ignoring(self, inputs: Bool[np.ndarray, " inputs"]) -> "Network":
-        """With no weight on these inputs, until it learns some."""
-
-        def first_weight(network: Network) -> Array:
-            return (*network.encoder.layers, network.head)[0].weight
-
-        return eqx.tree_at(first_weight, self, replace_fn=lambda weight: np.where(inputs, np.float32(0), weight))
-
-
-def initial_actor(architecture: Architecture, log_std: float, rng: np.random.Generator) -> Network:
-    # With a zero head the first policy ignores its input, so the first rollout needs no statistics.
-    spread = None if architecture.choices else np.full(architecture.outputs, log_std, np.float32)
-    return _initial(architecture, architecture.outputs, 0.0, rng, spread)
+        """With no weight on these of the first dense layer's inputs, until it learns some."""
+        parameters = self.for_numpy()
+        parameters["weight0"] = parameters["weight0"].copy()
+        parameters["weight0"][: len(inputs)][inputs] = 0
+        return self.with_parameters(parameters)
 
 
-def initial_critic(architecture: Architecture, heads: int, rng: np.random.Generator) -> Network:
-    return _initial(architecture, heads, 1.0, rng)
+class Reading(NamedTuple):
+    """What a network makes of a whole rollout."""
+
+    units: Float[np.ndarray, "time envs units"]
+    """What its head reads."""
+    outputs: Float[np.ndarray, "time envs outputs"]
+    next_outputs: Float[Array, "time envs outputs"]
+    """At the observation after each step, before any reset; None if those were not given."""
+    memories: Float[np.ndarray, "time+1 envs memory"]
+    """Before each step, and after the last."""
 
 
-def _initial(
-    architecture: Architecture,
-    outputs: int,
-    head_gain: float,
-    rng: np.random.Generator,
-    log_std: np.ndarray | None = None,
-) -> Network:
-    shapes = list(itertools.pairwise((architecture.inputs, *architecture.hidden, outputs)))
-    encoder = DenseEncoder(tuple(_orthogonal(*shape, math.sqrt(2), rng) for shape in shapes[:-1]))
-    return Network(encoder, _orthogonal(*shapes[-1], head_gain, rng), log_std)  # type: ignore[arg-type]
+@compiled
+def read_rollout(
+    network: Network, inputs: Inputs, next_inputs: Inputs | None, memory: Float[Array, "envs memory"]
+) -> Reading:
+    def encode(inputs: Inputs) -> Array:
+        # A step at a time, since a rollout's images would not fit in memory as floats.
+        return jax.lax.map(network.encode, inputs) if inputs.images else network.encode(inputs)
 
-
-def _orthogonal(inputs: int, outputs: int, gain: float, rng: np.random.Generator) -> eqx.nn.Linear:
-    """Drawn by NumPy, since JAX would spend longer compiling its initialisers than a short run takes."""
-    left, _, right = np.linalg.svd(rng.normal(size=(inputs, outputs)), full_matrices=False)
-    arrays = np.ascontiguousarray((gain * left @ right).T, np.float32), np.zeros(outputs, np.float32)
-    return eqx.tree_at(lambda layer: (layer.weight, layer.bias), _blank_layer(inputs, outputs), arrays)
-
-
-@functools.cache
-def _blank_layer(inputs: int, outputs: int) -> eqx.nn.Linear:
-    return jax.eval_shape(lambda: eqx.nn.Linear(inputs, outputs, key=jax.random.key(0)))
+    units, following = encode(inputs), None if next_inputs is None else encode(next_inputs)
+    memories = jnp.zeros((len(units), *memory.shape))
+    if network.cell is not None:
+        memories = network.remember(units, inputs.starts, memory)
+        units = jnp.concatenate([units, memories], axis=-1)
+        if following is not None:
+            following = jnp.concatenate([following, _batched(network.cell, following, memories)], axis=-1)
+    next_outputs = None if following is None else _batched(network.head, following)
+    return Reading(units, _batched(network.head, units), next_outputs, jnp.concatenate([memory[None], memories]))  # type: ignore[arg-type]

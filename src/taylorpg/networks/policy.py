@@ -1,5 +1,6 @@
 """The actor in NumPy, so that workers and saved agents need no JAX."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,8 +8,10 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from taylorpg.envs.observations import Rows
 from taylorpg.networks.architecture import Architecture
-from taylorpg.networks.distributions import Categorical, Gaussian
+from taylorpg.networks.distributions import Distribution
+from taylorpg.networks.inputs import Image, Inputs, activate, convolve
 from taylorpg.networks.statistics import Normaliser, RunningStatistics
 
 
@@ -16,52 +19,88 @@ from taylorpg.networks.statistics import Normaliser, RunningStatistics
 class Policy:
     architecture: Architecture
     parameters: Mapping[str, np.ndarray]
-    """`weight0` [inputs, outputs], `bias0`, and so on for each layer; and for a Box, `log_std`."""
+    """As docs/runs.md names them."""
     statistics: RunningStatistics
     """Of the observations."""
     masked: bool = False
     """Whether it learnt under action masks, and so knows nothing of which actions are allowed."""
 
-    def features(
-        self, observations: Float[np.ndarray, "*batch size"], steps: Int[np.ndarray, "*batch"]
-    ) -> Float[np.ndarray, "*batch inputs"]:
-        """The networks' input, for observations seen at these steps of their episodes."""
-        features = self._normaliser(observations)
-        if not self.architecture.observes_time:
-            return features
-        time_left = 1 - 2 * steps / self.architecture.interface.time_limit
-        return np.concatenate([features, time_left[..., None]], axis=-1, dtype=np.float32)
+    def inputs(self, observations: Rows, steps: Int[np.ndarray, "*batch"]) -> Inputs:
+        """For observations that are seen at these steps of their episodes."""
+        architecture = self.architecture
+        vector, images = architecture.interface.observations.split(observations)
+        vector = self.normalisers[0](vector)
+        if architecture.observes_time:
+            time_left = 1 - 2 * steps / architecture.interface.time_limit
+            vector = np.concatenate([vector, time_left[..., None]], axis=-1, dtype=np.float32)
+        if not (images or architecture.recurrent):
+            return Inputs(vector)
+        scaled = [
+            Image(
+                pixels,
+                *(np.broadcast_to(x.astype("f"), (*steps.shape, 1, 1, x.size)) for x in (own.mean, own.inverse_std)),
+            )
+            for pixels, own in zip(images, self.normalisers[1:], strict=True)
+        ]
+        return Inputs(vector, tuple(scaled), steps == 0 if architecture.recurrent else None)
 
-    def encode(self, features: Float[np.ndarray, "*batch inputs"]) -> Float[np.ndarray, "*batch units"]:
-        """The last hidden layer."""
+    def encode(self, inputs: Inputs) -> Float[np.ndarray, "*batch units"]:
+        """The last dense layer."""
+        features = inputs.vector
+        for place, (image, plan) in enumerate(zip(inputs.images, self.architecture.convolutions, strict=True)):
+            layers = [functools.partial(self._linear, f"image{place}_", layer) for layer in range(len(plan))]
+            features = np.concatenate([features, convolve(image, plan, layers)], axis=-1)
         for weight, bias in self._layers[:-1]:
-            features = np.tanh(features @ weight + bias)
+            features = activate(self.architecture.activation, features @ weight + bias)
         return features
 
     def distribution(
-        self, features: Float[np.ndarray, "*batch inputs"], masks: Bool[np.ndarray, "*batch outputs"] | None = None
-    ) -> Gaussian | Categorical:
+        self, units: Float[np.ndarray, "*batch units"], masks: Bool[np.ndarray, "*batch choices"] | None = None
+    ) -> Distribution:
+        """From what the head reads."""
         weight, bias = self._layers[-1]
-        return self.architecture.distribution(
-            self.encode(features) @ weight + bias, self.parameters.get("log_std"), masks
-        )
+        return self.architecture.distribution(units @ weight + bias, self.parameters.get("log_std"), masks)
 
     def act(
         self,
-        observations: Float[np.ndarray, "batch size"],
+        observations: Rows,
         steps: Int[np.ndarray, " batch"],
-        noise: Float[np.ndarray, "batch entries *choices"] | None = None,
-        masks: Bool[np.ndarray, "batch outputs"] | None = None,
+        noise: Float[np.ndarray, "batch draws"] | None = None,
+        masks: Bool[np.ndarray, "batch choices"] | None = None,
+        memory: Float[np.ndarray, "batch memory"] | None = None,
     ) -> Float[np.ndarray, "batch entries"]:
-        """Flat actions; without `noise`, the likeliest."""
+        """Flat actions; without `noise`, the likeliest. A recurrent policy updates `memory` in place."""
         # A product per row: in one product for all, a row's last bits depend on the rows beside it.
-        rows = self.features(observations, steps)[:, None]
-        distribution = self.distribution(rows, None if masks is None else masks[:, None])
-        return distribution.sample(np.zeros((), np.float32) if noise is None else noise[:, None])[:, 0]
+        units = self.encode(self.inputs(observations[:, None], steps[:, None]))
+        if self.architecture.recurrent:
+            assert memory is not None
+            memory[:, None] = self._remember(units, memory[:, None])
+            units = np.concatenate([units, memory[:, None]], axis=-1)
+        distribution = self.distribution(units, None if masks is None else masks[:, None])
+        return distribution.sample(None if noise is None else noise[:, None])[:, 0]
 
     @cached_property
-    def _normaliser(self) -> Normaliser:
-        return Normaliser(self.statistics, self.architecture.interface.observations.dtype)
+    def normalisers(self) -> list[Normaliser]:
+        """For the numbers, and then for the channels of each image."""
+        codec = self.architecture.interface.observations
+        edges = np.cumsum([codec.vector_size, *(part.image_shape[2] for part in codec.images)])[:-1]
+        parts = zip(*(np.split(array, edges) for array in self.statistics[1:]), strict=True)
+        return [Normaliser(RunningStatistics(self.statistics.samples, *part), codec.dtype) for part in parts]
+
+    def _linear(self, prefix: str, layer: int, inputs: Float[np.ndarray, "batch ... inputs"]) -> np.ndarray:
+        rows = inputs.reshape(len(inputs), -1, inputs.shape[-1]) @ self.parameters[f"{prefix}weight{layer}"]
+        return (rows + self.parameters[f"{prefix}bias{layer}"]).reshape(*inputs.shape[:-1], -1)
+
+    def _remember(
+        self, units: Float[np.ndarray, "*batch units"], memory: Float[np.ndarray, "*batch memory"]
+    ) -> Float[np.ndarray, "*batch memory"]:
+        """One step of Equinox's GRU."""
+        named = self.parameters
+        seen = np.split(units @ named["gru_weight_ih"] + named["gru_bias"], 3, axis=-1)
+        held = np.split(memory @ named["gru_weight_hh"], 3, axis=-1)
+        reset, keep = (0.5 + 0.5 * np.tanh(0.5 * (seen[gate] + held[gate])) for gate in (0, 1))
+        new = np.tanh(seen[2] + reset * (held[2] + named["gru_bias_n"]))
+        return new + keep * (memory - new)
 
     @cached_property
     def _layers(self) -> list[tuple[np.ndarray, np.ndarray]]:

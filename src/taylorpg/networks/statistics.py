@@ -6,6 +6,8 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 CLIP = 10.0
+# This far outside all that was seen, a faint entry says nothing that the networks have learnt to read.
+UNREADABLE = 1000.0
 # Squares of larger numbers overflow.
 _LARGEST = 1e150
 _WILD_STDS, _WILD_RANGES = 100, 40
@@ -80,15 +82,14 @@ class Normaliser:
 
     def __init__(self, statistics: RunningStatistics, dtype: str) -> None:
         std = statistics.std(dtype)
-        self._mean, self._inverse_std = statistics.mean, np.divide(1, std, out=np.zeros_like(std), where=std > 0)
+        self.mean, self.inverse_std = statistics.mean, np.divide(1, std, out=np.zeros_like(std), where=std > 0)
         # These hold either a signal in tiny units or the rounding left by a difference of ordinary numbers.
         faint = (std > 0) & (std < 16 * _ROUNDING[dtype] * np.maximum(np.abs(statistics.mean), 1))
-        self._faint: Bool[np.ndarray, " entries"] | None = faint if faint.any() else None
+        self.faint: Bool[np.ndarray, " entries"] | None = faint if faint.any() else None
 
     def __call__(self, values: Samples) -> Samples:
-        scores = values - self._mean
-        scores *= self._inverse_std
-        if self._faint is not None:
-            # Far outside all that was seen, such an entry says nothing that the networks have learnt to read.
-            scores[self._faint & (np.abs(scores) > 10 * _WILD_STDS)] = 0
+        scores = values - self.mean
+        scores *= self.inverse_std
+        if self.faint is not None:
+            scores[self.faint & (np.abs(scores) > UNREADABLE)] = 0
         return np.minimum(np.maximum(scores, -CLIP, out=scores), CLIP, out=scores).astype(np.float32)

@@ -1,6 +1,7 @@
 """The report on one run."""
 
 import itertools
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from taylorpg.storage.run import RunFolder
 _MOST_POINTS = 1000
 _MOST_HEADS = 8
 _DIAGNOSTICS = {
+    "success_rate": "Success rate in training",
     "explained_variance": "Explained variance, as a running median",
     "kl": "KL divergence of each update",
     "clip_fraction": "Share of samples outside the clipping range",
@@ -33,10 +35,12 @@ def report_run(run: RunFolder) -> Path:
     steps = int(max((row["steps"] for row in run.metrics.rows()), default=0))
     metrics = list(itertools.islice(run.metrics.rows(), 0, None, 1 + steps // settings.run.batch // _MOST_POINTS))
     episodes = sum(1 for _ in run.episodes.rows())
+    known = list(metrics[0]) if metrics else []
+    from_infos = {name: f"{name[5:]}, as episodes end" for name in known if re.fullmatch(r"info_\w+", name)}
     diagnostics = [
         embed(_diagnostic(metrics, name, title), run.path, name, title)
-        for name, title in _DIAGNOSTICS.items()
-        if metrics and any(column.startswith(name) for column in metrics[0])
+        for name, title in (_DIAGNOSTICS | from_infos).items()
+        if name in known or f"{name}_0" in known
     ]
     return write_page(
         run.path,
@@ -63,6 +67,10 @@ def _learning(run: RunFolder, settings: Settings, count: int) -> Figure:
     axes.plot(
         curve_steps(settings.run.total_steps), bridged(learning_curve(run, settings.run.total_steps)), label="mean"
     )
+    if evaluations := list(run.evaluations.rows()):
+        axes.plot(
+            *([row[name] for row in evaluations] for name in ("steps", "mean_return")), "o", ms=4, label="evaluation"
+        )
     axes.set(ylabel="return", title="Return in training" if count else "No episode has ended")
     steps_axis(axes, settings.run.total_steps)
     axes.legend()
@@ -71,7 +79,7 @@ def _learning(run: RunFolder, settings: Settings, count: int) -> Figure:
 
 def _diagnostic(metrics: list[dict[str, float]], name: str, title: str) -> Figure:
     figure, (axes,) = panels(size=(4.8, 2.6))
-    columns = [column for column in metrics[0] if column.startswith(name)]
+    columns = [name] if name in metrics[0] else [column for column in metrics[0] if column.startswith(name)]
     table = np.array([[row[column] for column in ("steps", *columns)] for row in metrics])
     if name == "explained_variance":
         # It swings widely from one rollout to the next, with how much the targets happen to vary.
@@ -82,7 +90,7 @@ def _diagnostic(metrics: list[dict[str, float]], name: str, title: str) -> Figur
         axes.set_ylim(-1, 1.05)
         figure.legend(loc="outside right center")
     else:
-        axes.plot(*table.T, lw=1)
+        axes.plot(*table[~np.isnan(table[:, 1])].T, lw=1)
     axes.set_title(title)
     steps_axis(axes, metrics[-1]["steps"])
     return figure

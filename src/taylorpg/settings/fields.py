@@ -1,6 +1,7 @@
 """Declaring a setting, and checking a value against its declaration."""
 
 import math
+import os
 import re
 import tomllib
 from collections.abc import Mapping
@@ -57,8 +58,13 @@ def _checked(declared: Field, value: Any) -> Any:
         if not isinstance(value, list | tuple) or len(value) > MAX_LAYERS:
             raise SettingError(f"{name} must be a list of up to {MAX_LAYERS} widths, such as [64, 64].")
         return tuple(checked_number(f"Each width in {name}", width, int, *limits) for width in value)
+    if kind is list:
+        if not isinstance(value, list | tuple) or not all(isinstance(item, str) for item in value):
+            raise SettingError(f"{name} must be a list of texts in square brackets, not {value!r}.")
+        return tuple(value)
     if kind is dict:
         return _storable(name, value)
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(value, kind):
         raise SettingError(f"{name} must be {'true or false' if kind is bool else 'text'}, not {value!r}.")
     if limits and value not in limits:

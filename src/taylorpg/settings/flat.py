@@ -30,6 +30,9 @@ _OTHER_NAMES = {
     "hidden": ("net_arch", "policy_kwargs"),
     "log_std": ("log_std_init",),
     "tensorboard": ("tensorboard_log",),
+    "activation": ("activation_fn",),
+    "eval_every": ("eval_freq",),
+    "eval_episodes": ("n_eval_episodes",),
     "gamma": ("discount",),
 }
 
@@ -58,7 +61,8 @@ class Settings:
             )
             for name, group in _GROUPS.items()
         }
-        return cls(**groups | {"optimiser": groups["optimiser"].for_batch(groups["run"].batch)})
+        sequence = groups["network"].recurrent and groups["run"].sequence
+        return cls(**groups | {"optimiser": groups["optimiser"].for_batch(groups["run"].batch, bool(sequence))})
 
     def to_mapping(self) -> dict[str, Any]:
         """The settings that have a value, as TOML and JSON can hold them."""

@@ -9,7 +9,8 @@ from taylorpg.estimators import WEIGHTINGS, Weighting
 from taylorpg.expansion import DEFAULT_GAMMA, DEFAULT_ORDER, Expansion, default_gamma_prime
 from taylorpg.settings.fields import AUTO, Group, setting
 
-MINIBATCH = 128
+MINIBATCH, RECURRENT_MINIBATCH = 128, 512
+SHORTEST_SEQUENCE, LONGEST_SEQUENCE = 8, 64
 _WINDOW, _PPO, _TRPO = ("advantage", "window"), ("algo", "ppo"), ("algo", "trpo")
 
 
@@ -17,6 +18,7 @@ _WINDOW, _PPO, _TRPO = ("advantage", "window"), ("algo", "ppo"), ("algo", "trpo"
 class TaskSettings(Group):
     env: str | None = setting(None, str, "A Gymnasium id, or module:Name-v0.")
     env_kwargs: Mapping[str, Any] = setting(None, dict, "Keyword arguments for the task.")
+    wrappers: tuple[str, ...] = setting((), list, 'A wrapper round the task, such as "FrameStackObservation(4)".')
     action_masks: bool = setting(True, bool, "Obey the task's action masks, if it has any. Default: yes.")
     action_scale: float | str | None = setting(
         None, float, "The size of a typical Box action, or bounds if they tell it.", 1e-30, 1e30, word="bounds"
@@ -30,6 +32,10 @@ class RunSettings(Group):
     envs: int = setting(8, int, "Environments: copies of the task.", 1, 4096)
     rollout: int = setting(512, int, "Steps per environment per update.", 1, 10**6)
     workers: int | None = setting(None, int, "Processes that collect. Default: the usable cores.", 1, 1024)
+    eval_every: int | None = setting(
+        None, int, "Steps between evaluations, of which the best agent is kept.", 1, 10**12
+    )
+    eval_episodes: int = setting(10, int, "Episodes in each of those evaluations.", 1, 10**6)
     tensorboard: bool = setting(False, bool, "Also write the metrics for TensorBoard.")
 
     @property
@@ -45,6 +51,17 @@ class RunSettings(Group):
     def total_steps(self) -> int:
         """`steps`, rounded up to whole updates."""
         return self.updates * self.batch
+
+    @property
+    def sequence(self) -> int:
+        """How many steps a network with memory learns from at a time."""
+        length = max(steps for steps in range(1, LONGEST_SEQUENCE + 1) if self.rollout % steps == 0)
+        if length < SHORTEST_SEQUENCE:
+            raise SettingError(
+                f"recurrent cuts each rollout into equal sequences, which {self.rollout} steps do not allow. "
+                f"Make rollout a multiple of {LONGEST_SEQUENCE}."
+            )
+        return length
 
 
 @dataclass(frozen=True)
@@ -131,17 +148,20 @@ class OptimiserSettings(Group):
     clip: float = setting(0.2, float, "PPO's clipping range.", 1e-12, 100, only=_PPO)
     max_kl: float = setting(0.01, float, "TRPO's trust region.", 1e-12, 100, only=_TRPO)
 
-    def for_batch(self, batch: int) -> "OptimiserSettings":
+    def for_batch(self, batch: int, recurrent: bool) -> "OptimiserSettings":
         """With the minibatch filled in, for `batch` samples per update."""
         if self.minibatch is not None and self.minibatch > batch:
             raise SettingError(
                 f"minibatch ({self.minibatch}) is more than envs × rollout ({batch}). "
                 "Lower minibatch, or raise envs or rollout."
             )
-        return replace(self, minibatch=self.minibatch or min(MINIBATCH, batch))
+        return replace(self, minibatch=self.minibatch or min(RECURRENT_MINIBATCH if recurrent else MINIBATCH, batch))
 
 
 @dataclass(frozen=True)
 class NetworkSettings(Group):
-    hidden: tuple[int, ...] = setting((64, 64), tuple, "Widths of each network's tanh layers.", 1, 8192)
+    hidden: tuple[int, ...] = setting((64, 64), tuple, "Widths of each network's dense layers.", 1, 8192)
+    activation: str = setting("tanh", str, "What follows each dense layer.", "tanh", "relu")
+    recurrent: bool = setting(False, bool, "Give both networks memory.")
+    init_from: str | None = setting(None, str, "A run or saved agent to start from.")
     log_std: float = setting(-0.5, float, "First log standard deviation, where action bounds are ±1.", -10, 10)

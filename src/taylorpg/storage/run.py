@@ -56,6 +56,15 @@ class RunFolder:
         self.checkpoints = self.path / "checkpoints"
         self.metrics = Table(self.path / "metrics.csv")
         self.episodes = Table(self.path / "episodes.csv")
+        self.evaluations = Table(self.path / "eval.csv")
+        self.best = self.path / "best"
+
+    @classmethod
+    def that_holds(cls, agent: Path) -> "RunFolder":
+        """The run that an agent's folder is, or whose best agent it is."""
+        own, outer = cls(agent), cls(agent.resolve().parent)
+        is_best = agent.resolve() == outer.best and outer.settings_file.exists() and not own.settings_file.exists()
+        return outer if is_best else own
 
     def refuse_if_used(self) -> None:
         if self.settings_file.exists():
@@ -64,7 +73,7 @@ class RunFolder:
                 f"or carry that run on with: taylorpg resume {self.path}"
             )
         agent = (self.path / AGENT_JSON, self.path / AGENT_TENSORS)
-        for path in (self.checkpoints, self.metrics.path, self.episodes.path, *agent):
+        for path in (self.checkpoints, self.metrics.path, self.episodes.path, self.evaluations.path, self.best, *agent):
             if path.exists():
                 raise RunError(f"A run in {self.path} would overwrite its {path.name}. Choose another --out.")
 
@@ -108,11 +117,13 @@ class RunFolder:
             raise DamagedFile(f"{' '.join(damage)} {self.cure_for_loss()}")
         return None
 
-    def cut_tables(self, updates: int, episodes: int) -> None:
+    def cut_tables(self, updates: int, episodes: int, steps: int) -> None:
         """Drop what was logged after the checkpoint that training carries on from."""
         try:
             self.metrics.cut_to(updates)
             self.episodes.cut_to(episodes)
+            if self.evaluations.path.exists():
+                self.evaluations.cut_to(sum(row["steps"] <= steps for row in self.evaluations.rows()))
         except DamagedFile as error:
             raise DamagedFile(f"{error} {self.cure_for_loss()}") from error
 

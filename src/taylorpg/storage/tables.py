@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from taylorpg.storage.files import DamagedFile, writing
+from taylorpg.storage.files import DamagedFile, write_whole, writing
 
 
 class Table:
@@ -15,10 +15,7 @@ class Table:
         self.path = path
 
     def append(self, columns: Mapping[str, Iterable[float]]) -> None:
-        """Add rows, given column by column. NaN is written as an empty cell.
-
-        A table keeps the columns that it began with, even if a later release carries the run on.
-        """
+        """Add rows, given by column, to the columns that the table has. NaN is written as an empty cell."""
         with writing(self.path), self.path.open("a+", newline="", encoding="utf-8") as file:
             writer = csv.writer(file, lineterminator="\n")
             file.seek(0)
@@ -26,8 +23,16 @@ class Table:
             if not header:
                 writer.writerow(columns)
             names = header.split(",") if header else columns
-            rows = zip(*(columns[name] for name in names), strict=True)
+            rows = zip(*(columns.get(name, [math.nan]) for name in names), strict=True)
             writer.writerows([("" if math.isnan(cell) else cell) for cell in row] for row in rows)
+
+    def append_row(self, row: Mapping[str, float], widen_for: Iterable[str] = ()) -> None:
+        """Any of the columns `widen_for` that the table lacks are first added before its last."""
+        if widen_for and (first := next(self.rows(), None)) and (new := [n for n in widen_for if n not in first]):
+            header, *lines = (line.rpartition(b",") for line in self.path.read_bytes().splitlines(keepends=True))
+            widened = [header[0] + ",".join(["", *new, ""]).encode() + header[2]]
+            write_whole(self.path, b"".join(widened + [line[0] + b"," * (len(new) + 1) + line[2] for line in lines]))
+        self.append({name: [value] for name, value in row.items()})
 
     def sync(self) -> None:
         """Make sure that the rows reach the disk before a checkpoint that counts them does."""

@@ -19,10 +19,10 @@ class TensorBoard:
         with writing(run / "tensorboard"):
             self._writer = writer_class()(str(run / "tensorboard"), purge_step=done + 1)
 
-    def write(self, row: Mapping[str, float]) -> None:
+    def write(self, row: Mapping[str, float], prefix: str = "") -> None:
         for name, value in row.items():
             if name not in ("update", "steps") and not math.isnan(value):
-                self._writer.add_scalar(name, value, row["steps"])
+                self._writer.add_scalar(prefix + name, value, row["steps"])
 
     def close(self) -> None:
         self._writer.close()

@@ -27,7 +27,9 @@ _IN_EVERY_KEY = frozenset(
 def run_key(settings: Settings, revision: int = REVISION, code: str = "") -> str:
     """Names a run by all that decides its result, so that it cannot meet the result of another."""
     values = {
-        name: v for name, v in settings.to_mapping().items() if name in _IN_EVERY_KEY or v != FIELDS[name].default
+        name: v
+        for name, v in settings.to_mapping().items()
+        if name in _IN_EVERY_KEY or v not in (FIELDS[name].default, [])
     }
     text = json.dumps(
         values | ({"revision": revision, "code": code} if revision > 1 else {}), sort_keys=True, default=str

@@ -16,7 +16,13 @@ from taylorpg.settings.flat import suggest_setting
 from taylorpg.storage.study import checked_baseline
 from taylorpg.study.presets import MATCHED, PRESETS, plain_at_the_same_horizon, preset_defaults, preset_for
 from taylorpg.training.memory import total_memory
-from taylorpg.training.setup import architecture_for, complete_for, require_trainable
+from taylorpg.training.setup import (
+    architecture_for,
+    complete_for,
+    match_source,
+    require_trainable,
+    with_inherited_shape,
+)
 
 MAX_RUNS, MAX_TASKS, MAX_METHODS, MAX_NAME = 10_000, 100, 200, 200
 _OWN_KEYS = ("tasks", "methods", "seeds", "grid", "baseline")
@@ -67,11 +73,12 @@ def read_plan(path: Path) -> Plan:
         for (task_name, own), (method_name, method) in itertools.product(tasks.items(), methods.items()):
             with _within(f"method {method_name!r} on {task_name!r}"):
                 given = with_overrides(with_overrides(shared, own), method.settings)
-                settings = Settings.from_mapping(preset_defaults(method.preset) | given)
+                settings = Settings.from_mapping(with_inherited_shape(preset_defaults(method.preset) | given))
                 identity = repr(settings.task)
                 if identity not in opened:
                     with Task(str(settings.task.env), settings.task) as opened[identity]:
                         require_trainable(opened[identity])
+                match_source(opened[identity], settings)
                 settings = complete_for(opened[identity], settings)
                 architecture = architecture_for(opened[identity], settings)
                 memory = max(memory, total_memory(architecture, settings.changed(workers=1)))

@@ -1,34 +1,29 @@
 """`train` and `resume`."""
 
 import contextlib
-import logging
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
-from taylorpg.collect.pool import Pool, worker_count
-from taylorpg.envs.task import Factory, Task
+from taylorpg.envs.task import Factory
 from taylorpg.errors import RunError, SettingError
 from taylorpg.networks.agent import Agent, Summary, load
 from taylorpg.settings import Settings
 from taylorpg.storage.paths import PathLike
-from taylorpg.storage.run import AGENT_TENSORS, Checkpoint, RunFolder, locked
+from taylorpg.storage.run import AGENT_TENSORS, RunFolder, locked
 from taylorpg.system.interrupts import Interrupts
 from taylorpg.training import setup
-from taylorpg.training.display import progress_bar
-from taylorpg.training.progress import Callback
-
-log = logging.getLogger("taylorpg")
+from taylorpg.training.assembly import Assembly
+from taylorpg.training.progress import Callback, checked_callbacks
 
 
 def train(
-    env: str | Factory | None = None,
+    env: setup.Source | None = None,
     *,
     out: PathLike | None = None,
     config: PathLike | None = None,
-    callback: Callback | None = None,
+    callback: Callback | Sequence[Callback] | None = None,
+    eval_env: str | Factory | None = None,
     progress: bool = True,
     **settings: Any,
 ) -> Agent:
@@ -37,34 +32,40 @@ def train(
     Any exception that stops training, Ctrl-C included, has the agent so far as its attribute `agent`.
 
     Args:
-        env: A Gymnasium id, `module:Name-v0`, or a function that makes a new environment.
+        env: A Gymnasium id, `module:Name-v0`, a function that makes a new environment, or a vector environment.
         out: The run's folder. Without one nothing is kept but the agent that is returned.
         config: A TOML file of settings, which the other arguments override.
-        callback: Called with a `Progress` after each update. It returns False to save and stop.
+        callback: Called with a `Progress` after each update. It returns False to save and stop. Or a list of such.
+        eval_env: The task that `eval_every` plays, if not the same one.
         progress: Whether to print the discounts and a progress bar.
         settings: Any of docs/settings.md, such as `steps`, `seed`, `gamma` or `order`.
     """
     chosen, out = setup.gather_settings(env, out, config, settings)
+    callbacks = checked_callbacks(callback)
     with contextlib.ExitStack() as stack:
         interrupts = stack.enter_context(Interrupts().caught())
         run = RunFolder(stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
         run.refuse_if_used()
-        task = stack.enter_context(Task(str(chosen.task.env) if env is None else env, chosen.task))
+        stack.enter_context(task := setup.open_task(str(chosen.task.env) if env is None else env, chosen))
         setup.require_trainable(task)
-        chosen = setup.complete_for(task, chosen)
+        setup.match_source(task, chosen)
+        assembly = Assembly(
+            run, task, setup.complete_for(task, chosen), setup.evaluation_task(task, chosen, eval_env), interrupts
+        )
         with locked(run.path):
             run.refuse_if_used()
-            run.write_settings(chosen)
-            return _carry_on(run, None, task, chosen, interrupts, callback, progress)
+            run.write_settings(assembly.settings)
+            return assembly.carry_on(None, callbacks, progress)
 
 
 def resume(
     run: PathLike,
     *,
-    env: str | Factory | None = None,
+    env: setup.Source | None = None,
     steps: int | None = None,
     workers: int | None = None,
-    callback: Callback | None = None,
+    callback: Callback | Sequence[Callback] | None = None,
+    eval_env: str | Factory | None = None,
     progress: bool = True,
 ) -> Agent:
     """Carry a run on from its last checkpoint.
@@ -72,11 +73,11 @@ def resume(
     The result is the one that it would have had if never stopped, unless a warning and the `summary` say otherwise.
 
     Args:
-        env: The factory, for a run that was made from one.
+        env: The factory or vector environment, for a run that was made from one.
         steps: A new total. The learning rate then follows the schedule for that total.
         workers: Processes that collect, which never changes the result.
     """
-    folder = RunFolder(run)
+    folder, callbacks = RunFolder(run), checked_callbacks(callback)
     folder.read_settings()
     with Interrupts().caught() as interrupts, locked(folder.path):
         stored, changes = folder.read_settings(), {"steps": steps, "workers": workers}
@@ -90,13 +91,16 @@ def resume(
             raise SettingError(
                 f"{folder.path} already has {checkpoint.steps:,} steps. steps is the new total: give more than that."
             )
-        with setup.stored_task(folder, stored, env, "resume") as task:
+        with setup.open_task(setup.stored_source(folder, stored, env, "resume"), settings) as task:
             if checkpoint:
                 setup.match_checkpoint(task, checkpoint)
-            settings = setup.complete_for(task, settings)
+            else:
+                setup.match_source(task, settings)
+            evaluated = setup.evaluation_task(task, settings, eval_env)
+            assembly = Assembly(folder, task, setup.complete_for(task, settings), evaluated, interrupts)
             if stored.run.steps != settings.run.steps:
                 folder.write_settings(stored.changed(steps=settings.run.steps))
-            return _carry_on(folder, checkpoint, task, settings, interrupts, callback, progress)
+            return assembly.carry_on(checkpoint, callbacks, progress)
 
 
 def _without_checkpoints(run: RunFolder, stored: Settings, wanted: Settings) -> Agent | None:
@@ -109,44 +113,4 @@ def _without_checkpoints(run: RunFolder, stored: Settings, wanted: Settings) -> 
         raise RunError(f"{run.checkpoints} is gone or empty, so the run cannot carry on. {run.cure_for_loss()}")
     agent = load(run.path)
     agent.summary = Summary(steps, run.final_return(steps), steps / last["seconds"], steps, 0)
-    return agent
-
-
-def _carry_on(
-    run: RunFolder,
-    checkpoint: Checkpoint | None,
-    task: Task,
-    settings: Settings,
-    interrupts: Interrupts,
-    callback: Callback | None,
-    progress: bool,
-) -> Agent:
-    architecture, done = setup.architecture_for(task, settings), checkpoint.steps if checkpoint else 0
-    is_unfinished = done < settings.run.total_steps
-    with contextlib.ExitStack() as stack:
-        # Workers have one BLAS thread, and the same arithmetic here keeps a seed's result the same.
-        stack.enter_context(threadpool_limits(1, user_api="blas"))
-        callbacks = [stack.enter_context(progress_bar(task.name, settings, done))] if progress else []
-        pool = stack.enter_context(contextlib.closing(Pool(task, settings.run))) if is_unfinished else None
-        # JAX loads here, while the workers start.
-        from taylorpg.training.learner import Learner
-        from taylorpg.training.loop import train_to_the_end
-        from taylorpg.training.record import Recorder
-        from taylorpg.training.state import load_state
-
-        state = load_state(run, checkpoint, architecture, settings)
-        if unsaved := tuple(state.episodes.unsaved_state() if is_unfinished else ()):
-            log.warning(
-                "The checkpoint cannot hold %s, which outlives the task's reset. The run carries on, but may not be "
-                "exactly the same as one never stopped.",
-                " or ".join(unsaved),
-            )
-        recorder = stack.enter_context(Recorder(run, task.name, architecture, settings, state, interrupts))
-        if pool:
-            thread = stack.enter_context(ThreadPoolExecutor(1)) if worker_count(settings.run) > 1 else None
-            callbacks += [callback] if callback else []
-            train_to_the_end(pool, Learner(architecture, settings, thread), recorder, callbacks)
-    interrupts.check()
-    agent, steps, lost = recorder.agent, recorder.steps, pool.lost_episodes if pool else 0
-    agent.summary = Summary(steps, run.final_return(steps), steps / recorder.state.seconds, done, lost, unsaved)
     return agent

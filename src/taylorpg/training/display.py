@@ -17,7 +17,8 @@ def progress_bar(task: str, settings: Settings, start: int) -> Iterator[Callback
     """A callback that shows return, speed and time left: live on a terminal, and each tenth in a log."""
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     console.print(settings.describe(task))
-    live = console.is_terminal or console.is_jupyter
+    # Rich draws in a notebook only with widgets, which a plain one lacks.
+    in_notebook, live = console.is_jupyter, console.is_terminal and not console.is_jupyter
     bar = bars.Progress(
         bars.BarColumn(20),
         bars.TextColumn("{task.description}"),
@@ -38,7 +39,9 @@ def progress_bar(task: str, settings: Settings, start: int) -> Iterator[Callback
         share = progress.steps / total
         text = f"{share:4.0%}  return {recent_return}  {speed:,.0f} steps/s  {minutes}:{seconds:02} left"
         bar.update(line, completed=progress.steps, description=text)
-        if not live and 10 * progress.steps // total > 10 * (progress.steps - settings.run.batch) // total:
+        if in_notebook:
+            print(f"\r{'█' * round(20 * share):░<20} {text}    ", end="\n" * (share == 1), flush=True)
+        elif not live and 10 * progress.steps // total > 10 * (progress.steps - settings.run.batch) // total:
             console.print(text)
 
     with bar if live else contextlib.nullcontext():

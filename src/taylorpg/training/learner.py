@@ -8,16 +8,18 @@ import numpy as np
 
 from taylorpg.algorithms import choose_algorithm
 from taylorpg.algorithms.actor import Samples
-from taylorpg.algorithms.critic import critic_values, fit_critic
+from taylorpg.algorithms.critic import fit_critic
 from taylorpg.algorithms.descent import draw_minibatches
 from taylorpg.collect.rollout import Rollout
-from taylorpg.discounting import Experience, Lesson, choose_discount
+from taylorpg.discounting import Lesson, choose_discount
 from taylorpg.errors import RunError
 from taylorpg.networks.architecture import Architecture
 from taylorpg.networks.statistics import RunningStatistics
 from taylorpg.seeding import Stream
 from taylorpg.settings import Settings
+from taylorpg.training.sampling import Sampling
 from taylorpg.training.state import TrainState
+from taylorpg.training.view import View
 
 _COMMON_OBSERVATION = 0.01
 _NEW_SCALE = 30
@@ -31,60 +33,50 @@ class Learner:
         self._run, self._optimiser, self._time_limit = settings.run, settings.optimiser, settings.discount.time_limit
         self._discount = choose_discount(settings.discount)
         self._algorithm = choose_algorithm(architecture, settings.optimiser)
+        self._sampling = Sampling(
+            self._run.rollout, self._run.envs, self._run.sequence if architecture.recurrent else None
+        )
 
     @np.errstate(all="ignore")
     def update(self, state: TrainState, rollout: Rollout) -> tuple[TrainState, dict[str, float]]:
-        known_std = state.observations.std(self._architecture.interface.observations.dtype)
-        statistics, _ = state.observations.screened(rollout.observations[:-1], known_std, _COMMON_OBSERVATION)
-        if not state.updates:
+        codec = self._architecture.interface.observations
+        seen, known_std = codec.samples(rollout.observations[:-1]), state.observations.std(codec.dtype)
+        statistics, _ = state.observations.screened(seen, known_std, _COMMON_OBSERVATION)
+        if not state.observations.samples:
             state = state._replace(observations=statistics)
-        experience = self.experience(state, rollout)
-        discount, lesson = self._discount.estimate(state.discount, experience)
-        state, metrics = self._learn(state._replace(discount=discount), rollout, experience, lesson)
+        view = View(state, state.policy(self._architecture), rollout, self._time_limit)
+        discount, lesson = self._discount.estimate(state.discount, view.experience)
+        state, metrics = self._learn(state._replace(discount=discount), view, lesson)
         _require_finite(state, metrics)
-        state = self._with_statistics(state, statistics)
-        state = state._replace(updates=state.updates + 1, masked=state.masked or rollout.masks is not None)
+        state = self._with_statistics(state, statistics)._replace(
+            updates=state.updates + 1,
+            critic_memory=view.critic.memories[-1],
+            masked=state.masked or rollout.masks is not None,
+        )
         return state, {name: float(f"{float(value):.6g}") for name, value in metrics.items()}
 
-    def experience(self, state: TrainState, rollout: Rollout) -> Experience:
-        """With observations scaled just as the collecting policy saw them."""
-        policy, steps = state.policy(self._architecture), rollout.steps[:-1]
-        features = policy.features(rollout.observations[:-1], steps)
-        next_features = policy.features(rollout.next_observations, steps + 1)
-        values, next_values = critic_values(state.critic.network, np.stack([features, next_features]))
-        return Experience(
-            rollout.rewards,
-            rollout.true_ends(self._time_limit, self._architecture.interface.time_limit),
-            rollout.truncated,
-            steps,
-            values,
-            next_values,
-            features,
-            lambda: policy.distribution(features, rollout.masks).residuals(rollout.actions),
-        )
-
-    def _learn(
-        self, state: TrainState, rollout: Rollout, experience: Experience, lesson: Lesson
-    ) -> tuple[TrainState, dict[str, Any]]:
-        run, optimiser = self._run, self._optimiser
+    def _learn(self, state: TrainState, view: View, lesson: Lesson) -> tuple[TrainState, dict[str, Any]]:
+        run, optimiser, sampling = self._run, self._optimiser, self._sampling
         rate = np.float32(optimiser.learning_rate * (1 - state.updates / run.updates))
         rng = Stream.MINIBATCHES.generator(run.seed, state.updates)
-        minibatches = draw_minibatches(rng, run.batch, optimiser.minibatch, optimiser.epochs)
-        columns = (experience.features, rollout.actions, rollout.masks)
-        features, actions, masks = jax.tree.map(lambda column: column.reshape(run.batch, -1), columns)
-        fitting = (state.critic, features, lesson.targets, minibatches, rate, optimiser.max_grad_norm)
-        critic = self._second_thread.submit(fit_critic, *fitting) if self._second_thread else None
-        actor, metrics = self._algorithm.update(
-            state.actor, Samples(features, actions, lesson.advantages, masks), minibatches, rate
+        minibatches = draw_minibatches(
+            rng, sampling.count(run.batch), sampling.count(optimiser.minibatch), optimiser.epochs
         )
+        inputs, targets = sampling.samples((view.inputs, lesson.targets))
+        samples = Samples(inputs, *sampling.samples((view.rollout.actions, lesson.advantages, view.rollout.masks)))
+        if self._architecture.recurrent:
+            samples = samples._replace(inputs=inputs._replace(memory=sampling.first_of_each(view.actor.memories)))
+            inputs = inputs._replace(memory=sampling.first_of_each(view.critic.memories))
+        fitting = (state.critic, inputs, targets, minibatches, rate, optimiser.max_grad_norm)
+        critic = self._second_thread.submit(fit_critic, *fitting) if self._second_thread else None
+        actor, metrics = self._algorithm.update(state.actor, samples, minibatches, rate)
         state = state._replace(actor=actor, critic=critic.result() if critic else fit_critic(*fitting))
         return state, metrics | lesson.metrics | {"learning_rate": rate}
 
     def _with_statistics(self, state: TrainState, statistics: RunningStatistics) -> TrainState:
         """An entry that has just begun to vary meets weights that never learnt from it, so they start from 0."""
-        dtype = self._architecture.interface.observations.dtype
-        woken = np.zeros(self._architecture.inputs, bool)
-        woken[: statistics.mean.size] = statistics.std(dtype) > _NEW_SCALE * state.observations.std(dtype)
+        codec = self._architecture.interface.observations
+        woken = (statistics.std(codec.dtype) > _NEW_SCALE * state.observations.std(codec.dtype))[: codec.vector_size]
         if woken.any():
             actor, critic = (
                 part._replace(network=part.network.ignoring(woken)) for part in (state.actor, state.critic)

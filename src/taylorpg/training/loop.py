@@ -6,19 +6,24 @@ import numpy as np
 
 from taylorpg.collect.pool import Pool
 from taylorpg.training.learner import Learner
-from taylorpg.training.progress import Callback
+from taylorpg.training.periodic import PeriodicEvaluation
+from taylorpg.training.progress import Callback, Progress
 from taylorpg.training.record import Recorder
 
 
-def train_to_the_end(pool: Pool, learner: Learner, recorder: Recorder, callbacks: Sequence[Callback]) -> None:
+def train_to_the_end(
+    pool: Pool, learner: Learner, recorder: Recorder, evaluation: PeriodicEvaluation, callbacks: Sequence[Callback]
+) -> None:
     """From `recorder.state` on, which is always the last whole update and is saved however this stops."""
-    state = recorder.state
-    state = state._replace(episodes=pool.start(state.episodes))
+    pool.start(recorder.state.episodes)
     while not recorder.is_finished:
-        rollout, episodes, ended = pool.collect(recorder.agent.policy, state.updates, state.episodes)
-        state = state._replace(episodes=episodes, episodes_ended=state.episodes_ended + len(ended.returns))
-        state, metrics = learner.update(state, rollout)
-        progress = recorder.record(state, ended, metrics)
+        rollout, ended = pool.collect(recorder.agent.policy, recorder.state.updates)
+        state, metrics = learner.update(recorder.state._replace(episodes=pool.episodes), rollout)
+        result = evaluation.if_due(state)
+        row = recorder.record(state, ended, metrics, result)
+        progress = Progress(recorder.steps, recorder.total_steps, row, recorder.agent, ended.infos, pool.envs, result)
         answers = [callback(progress) for callback in callbacks]
+        # A callback may have changed the environments.
+        recorder.save_if_due(pool.episodes)
         if any(answer is False or answer is np.False_ for answer in answers):
             return

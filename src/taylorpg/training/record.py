@@ -2,20 +2,22 @@
 
 import logging
 import math
+import re
 import time
+from collections.abc import Callable, Mapping
 
-from taylorpg.collect.episodes import Ended
+from taylorpg.collect.episodes import Ended, Episodes
 from taylorpg.errors import RunError
 from taylorpg.networks.agent import Agent, write_agent
-from taylorpg.networks.architecture import Architecture
 from taylorpg.settings import Settings
 from taylorpg.storage.run import RunFolder
 from taylorpg.storage.tensorboard import TensorBoard
 from taylorpg.system.interrupts import Interrupts
-from taylorpg.training.progress import Progress
+from taylorpg.training.playing import Evaluation, info_means
 from taylorpg.training.state import TrainState, save_state
 
 CHECKPOINT_SECONDS = 300
+MAX_INFO_COLUMNS = 32
 
 log = logging.getLogger("taylorpg")
 
@@ -26,18 +28,18 @@ class Recorder:
     def __init__(
         self,
         run: RunFolder,
-        task: str,
-        architecture: Architecture,
         settings: Settings,
         start: TrainState,
+        agent_of: Callable[[TrainState], Agent],
         interrupts: Interrupts,
     ) -> None:
-        self._run, self._task, self._architecture, self._settings = run, task, architecture, settings
-        self._interrupts = interrupts
-        self._saved = start
-        self._hold(start)
-        run.cut_tables(start.updates, start.episodes_ended)
-        self._opened = time.monotonic() - start.seconds
+        self._run, self._settings, self._agent_of, self._interrupts = run, settings, agent_of, interrupts
+        self.state, self.agent, self._saved = start, agent_of(start), start
+        self.total_steps = settings.run.total_steps
+        run.cut_tables(start.updates, start.episodes_ended, self.steps)
+        self._best = max((row["mean_return"] for row in run.evaluations.rows()), default=-math.inf)
+        self._info_columns = {name for name in next(run.metrics.rows(), ()) if name.startswith("info_")}
+        self._opened, self._seconds_taken = time.monotonic() - start.seconds, 0.0
         self._tensorboard = TensorBoard(run.path, self.steps) if settings.run.tensorboard else None
 
     def __enter__(self) -> "Recorder":
@@ -65,37 +67,65 @@ class Recorder:
     @property
     def is_finished(self) -> bool:
         self._interrupts.check()
-        return self.state.updates >= self._settings.run.updates
+        return self.steps >= self.total_steps
 
-    def record(self, state: TrainState, ended: Ended, metrics: dict[str, float]) -> Progress:
-        """Append one update to the tables, and save it if that is due."""
-        state = state._replace(seconds=time.monotonic() - self._opened)
-        count, seconds_taken = len(ended.returns), state.seconds - self.state.seconds
+    def record(
+        self, state: TrainState, ended: Ended, metrics: dict[str, float], evaluation: Evaluation | None
+    ) -> dict[str, float]:
+        """Append one update to the tables, and return its row of metrics."""
+        count, seconds = len(ended.returns), time.monotonic() - self._opened
+        state = state._replace(seconds=seconds, episodes_ended=state.episodes_ended + count)
+        steps, agent = state.updates * self._settings.run.batch, self._agent_of(state)
         episodes = {"steps": self.steps + ended.offsets, "return": ended.returns, "length": ended.lengths}
         self._run.episodes.append({name: column.tolist() for name, column in episodes.items()})
+        from_infos = self._columns(*info_means(ended.infos))
         row = {
             "update": state.updates,
-            "steps": state.updates * self._settings.run.batch,
+            "steps": steps,
             "episodes": count,
             "mean_return": float(ended.returns.mean()) if count else math.nan,
             "mean_length": float(ended.lengths.mean()) if count else math.nan,
             **metrics,
-            "seconds": round(state.seconds, 3),
+            **from_infos,
+            "seconds": round(seconds, 3),
         }
-        self._run.metrics.append({name: [value] for name, value in row.items()})
+        self._run.metrics.append_row(row, widen_for=from_infos)
         if self._tensorboard:
             self._tensorboard.write(row)
-        self._hold(state)
-        # One more update must not leave over a tenth of the run, or five minutes, unsaved.
+        if evaluation:
+            self._record_evaluation(steps, agent, evaluation)
+        self._seconds_taken, self.state, self.agent = seconds - self.state.seconds, state, agent
+        return row
+
+    def save_if_due(self, episodes: Episodes) -> None:
+        """One more update must not leave over a tenth of the run, or five minutes, unsaved."""
+        state = self.state = self.state._replace(episodes=episodes)
         if (
             state.updates - self._saved.updates >= self._settings.run.updates // 10
-            or state.seconds + seconds_taken - self._saved.seconds >= CHECKPOINT_SECONDS
+            or state.seconds + self._seconds_taken - self._saved.seconds >= CHECKPOINT_SECONDS
         ):
             self._save()
-        return Progress(self.steps, self._settings.run.total_steps, row, self.agent, ended.infos)
 
-    def _hold(self, state: TrainState) -> None:
-        self.state, self.agent = state, Agent(state.policy(self._architecture), self._task)
+    def _record_evaluation(self, steps: int, agent: Agent, result: Evaluation) -> None:
+        if result.mean_return > self._best:
+            with self._interrupts.held():
+                write_agent(agent, self._run.best)
+            self._best = result.mean_return
+        from_infos = self._columns(result.success_rate, result.info)
+        row = {"steps": steps, "mean_return": result.mean_return, **from_infos, "mean_length": result.mean_length}
+        self._run.evaluations.append_row(row, widen_for=from_infos)
+        self._run.evaluations.sync()
+        if self._tensorboard:
+            self._tensorboard.write(row, prefix="eval/")
+
+    def _columns(self, success_rate: float | None, means: Mapping[str, float]) -> dict[str, float]:
+        columns = {} if success_rate is None else {"success_rate": success_rate}
+        for key, value in means.items():
+            name = "info_" + re.sub(r"\W+", "_", key)[:60]
+            if name in self._info_columns or len(self._info_columns) < MAX_INFO_COLUMNS:
+                self._info_columns.add(name)
+                columns[name] = value
+        return columns
 
     def _save(self) -> None:
         """The checkpoint comes first, so that an agent without one is known to be all that is left of a run."""
@@ -103,6 +133,6 @@ class Recorder:
             return
         with self._interrupts.held():
             if self.state.updates > self._saved.updates:
-                save_state(self._run, self.state, self._architecture, self._settings)
+                save_state(self._run, self.state, self.agent.policy.architecture, self._settings)
                 self._saved = self.state
             write_agent(self.agent, self._run.path)

@@ -1,11 +1,16 @@
 """From a user's arguments, or a stored run, to a task and settings that have passed every check."""
 
+from dataclasses import replace
 from typing import Any
+
+from gymnasium.vector import VectorEnv
 
 from taylorpg.envs.interface import Interface
 from taylorpg.envs.layers import refuse_running_normalisers
-from taylorpg.envs.task import Factory, Task, names_module_within
+from taylorpg.envs.task import Factory, Task, code_within
+from taylorpg.envs.user_vector import VectorTask
 from taylorpg.errors import RunError, SettingError
+from taylorpg.networks.agent import load
 from taylorpg.networks.architecture import Architecture
 from taylorpg.settings import Settings
 from taylorpg.settings.files import read_toml, setting_keys, with_overrides
@@ -14,9 +19,12 @@ from taylorpg.storage.run import Checkpoint, RunFolder
 from taylorpg.storage.tensorboard import writer_class
 from taylorpg.training.memory import require_memory
 
+Source = str | Factory | VectorEnv
+_SHAPE = ("hidden", "activation", "recurrent")
+
 
 def gather_settings(
-    env: str | Factory | None, out: PathLike | None, config: PathLike | None, given: dict[str, Any]
+    env: Source | None, out: PathLike | None, config: PathLike | None, given: dict[str, Any]
 ) -> tuple[Settings, PathLike | None]:
     """The settings and the run's folder, from arguments laid over a file."""
     values = with_overrides({} if config is None else setting_keys(read_toml(user_path(config))), given)
@@ -25,21 +33,73 @@ def gather_settings(
         raise SettingError(f"out must be a path in quotes, not {configured_out!r}.")
     if env is not None:
         values["env"] = env if isinstance(env, str) else None
-    settings = Settings.from_mapping(values)
+    if isinstance(env, VectorEnv) and values.setdefault("envs", env.num_envs) != env.num_envs:
+        raise SettingError(f"The vector environment has {env.num_envs} environments, not {values['envs']}. Drop envs.")
+    settings = Settings.from_mapping(with_inherited_shape(values))
     if not (env or settings.task.env):
         raise SettingError("No task is given. Name one, such as Swimmer-v5, or set env in the config file.")
     return settings, configured_out if out is None else out
 
 
-def require_trainable(task: Task) -> None:
+def with_inherited_shape(values: dict[str, Any]) -> dict[str, Any]:
+    """The networks of a run that starts from another have that one's shape, unless told otherwise."""
+    if (source := Settings.from_mapping(values).network.init_from) is None:
+        return values
+    architecture = load(source).policy.architecture
+    return {name: getattr(architecture, name) for name in _SHAPE} | values
+
+
+def open_task(source: Source, settings: Settings) -> Task | VectorTask:
+    if not isinstance(source, VectorEnv):
+        return Task(source, settings.task)
+    if source.num_envs != settings.run.envs:
+        raise SettingError(
+            f"The run has {settings.run.envs} environments, and this vector environment {source.num_envs}."
+        )
+    return VectorTask(source, settings.task)
+
+
+def require_trainable(task: Task | VectorTask) -> None:
     """What a new run asks of its task. A stored one has been accepted already."""
-    assert task.unused is not None
-    refuse_running_normalisers(task.unused)
-    if task.settings.action_scale is None:
-        task.interface.actions.require_known_scale()
+    if isinstance(task, VectorTask):
+        task.refuse_running_normalisers()
+    elif task.unused:
+        refuse_running_normalisers(task.unused)
+    for codec in task.interface.actions.parts.values() if task.settings.action_scale is None else ():
+        codec.require_known_scale()
 
 
-def complete_for(task: Task, settings: Settings) -> Settings:
+def match_source(task: Task | VectorTask, settings: Settings) -> None:
+    """Have the task's spaces read just as they were by the run that `init_from` names, if it names one."""
+    if settings.network.init_from is None:
+        return
+    source = load(settings.network.init_from).policy.architecture
+    if not task.interface.has_spaces_of(source.interface):
+        raise SettingError(f"init_from needs the same spaces, and {settings.network.init_from} was trained on others.")
+    task.interface = replace(source.interface, time_limit=task.interface.time_limit)
+    wanted = architecture_for(task, settings)
+    for name in (*_SHAPE, "observes_time"):
+        if getattr(wanted, name) != getattr(source, name):
+            raise SettingError(f"init_from needs the same networks, and its run has {name} = {getattr(source, name)}.")
+
+
+def evaluation_task(task: Task | VectorTask, settings: Settings, source: str | Factory | None) -> Task | None:
+    """What `eval_every` plays: `source` if given, or else the training task."""
+    if settings.run.eval_every is None:
+        if source is not None:
+            raise SettingError("eval_env is for eval_every. Give that too, or drop it.")
+        return None
+    if source is None:
+        if isinstance(task, VectorTask):
+            raise SettingError("eval_every cannot borrow from a vector environment. Give eval_env, an id or a factory.")
+        return task
+    with Task(source, replace(settings.task, env_kwargs={})) as own:
+        if not own.interface.has_spaces_of(task.interface):
+            raise SettingError(f"The spaces of eval_env, {own.name}, are not those of the task.")
+    return own
+
+
+def complete_for(task: Task | VectorTask, settings: Settings) -> Settings:
     """The settings with their defaults for this task filled in, if this machine can run them."""
     settings = settings.for_time_limit(task.interface.time_limit)
     require_memory(architecture_for(task, settings), settings)
@@ -48,27 +108,32 @@ def complete_for(task: Task, settings: Settings) -> Settings:
     return settings
 
 
-def architecture_for(task: Task, settings: Settings) -> Architecture:
-    return Architecture(task.interface, settings.network.hidden, settings.discount.time_limit == "observe")
+def architecture_for(task: Task | VectorTask, settings: Settings) -> Architecture:
+    network, observes_time = settings.network, settings.discount.time_limit == "observe"
+    return Architecture(task.interface, network.hidden, observes_time, network.activation, network.recurrent)
 
 
 def stored_task(run: RunFolder, settings: Settings, env: str | Factory | None, call: str) -> Task:
-    """The task of a stored run, for the function named `call`."""
-    stored = settings.task.env
-    if env is None and stored is None:
+    return Task(stored_source(run, settings, env, call), settings.task)
+
+
+def stored_source(run: RunFolder, settings: Settings, env: Any, call: str) -> Any:
+    """`env`, or else the task of a stored run, for the function named `call`."""
+    if env is None and settings.task.env is None:
         raise RunError(
-            f"{run.path} was made from a factory, which cannot be stored. "
+            f"{run.path} was made from a factory or a vector environment, which cannot be stored. "
             f"In Python, call taylorpg.{call}({str(run.path)!r}, env=factory)."
         )
-    if env is None and names_module_within(str(stored), run.path):
+    # Whoever gives the task has chosen to trust that, but has not seen the wrappers.
+    if module := code_within(settings.task if env is None else replace(settings.task, env=None), run.path):
         raise RunError(
-            f"The task {stored} is code inside {run.path}, which is never run unasked. If you trust it, move "
-            f"it out of the run, or in Python call taylorpg.{call}({str(run.path)!r}, env={stored!r})."
+            f"The module {module} is code inside {run.path}, which is never run unasked. If you trust it, move it out "
+            f"of the run. For a task, you can also call taylorpg.{call}({str(run.path)!r}, env=...) in Python."
         )
-    return Task(str(stored) if env is None else env, settings.task)
+    return settings.task.env if env is None else env
 
 
-def match_checkpoint(task: Task, checkpoint: Checkpoint) -> None:
+def match_checkpoint(task: Task | VectorTask, checkpoint: Checkpoint) -> None:
     """Have the task's observations flattened just as they were for the checkpoint."""
     stored = Interface.from_json(checkpoint.info["interface"])
     # Format 1 could miscount the limit of a task that repeats its actions.

@@ -4,12 +4,15 @@ import json
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
+import numpy as np
+from jaxtyping import Float
+
 from taylorpg.algorithms.descent import Trainable
 from taylorpg.collect.episodes import Episodes
 from taylorpg.discounting import choose_discount
 from taylorpg.errors import RunError
 from taylorpg.networks.architecture import Architecture
-from taylorpg.networks.modules import initial_actor, initial_critic
+from taylorpg.networks.initial import initial_actor, initial_critic
 from taylorpg.networks.policy import Policy
 from taylorpg.networks.statistics import RunningStatistics
 from taylorpg.seeding import Stream
@@ -19,7 +22,7 @@ from taylorpg.storage.run import Checkpoint, RunFolder
 from taylorpg.storage.trees import by_path, from_paths
 
 # These may change between one part of a run and the next.
-_FREE_SETTINGS = ("steps", "workers", "tensorboard")
+_FREE_SETTINGS = ("steps", "workers", "tensorboard", "eval_every", "eval_episodes")
 
 
 class TrainState(NamedTuple):
@@ -28,6 +31,7 @@ class TrainState(NamedTuple):
     seconds: float
     actor: Trainable
     critic: Trainable
+    critic_memory: Float[np.ndarray, "envs memory"]
     observations: RunningStatistics
     masked: bool
     """Whether the task has given action masks."""
@@ -43,10 +47,11 @@ class TrainState(NamedTuple):
             seconds=0.0,
             actor=Trainable.of(initial_actor(architecture, settings.network.log_std, rng)),
             critic=Trainable.of(initial_critic(architecture, discount.heads, rng)),
-            observations=RunningStatistics.empty(architecture.interface.observations.size),
+            critic_memory=np.zeros((settings.run.envs, architecture.memory_units), np.float32),
+            observations=RunningStatistics.empty(architecture.interface.observations.entries),
             masked=False,
             discount=discount.initial_state(settings.run.envs),
-            episodes=Episodes.first(settings.run.envs, architecture.interface.actions.size),
+            episodes=Episodes.first(settings.run.envs, architecture),
         )
 
     def policy(self, architecture: Architecture) -> Policy:

@@ -1,0 +1,131 @@
+"""An agent as an ONNX graph from raw observations to the actions that `predict` gives."""
+
+import itertools
+from pathlib import Path
+
+import numpy as np
+
+from taylorpg.envs.actions import ActionCodec
+from taylorpg.envs.observations import Part
+from taylorpg.errors import SettingError
+from taylorpg.networks.agent import Agent, load
+from taylorpg.networks.onnx_graph import Graph
+from taylorpg.networks.policy import Policy
+from taylorpg.networks.statistics import CLIP, UNREADABLE, Normaliser
+from taylorpg.storage.files import write_whole
+from taylorpg.storage.paths import PathLike, user_path
+
+
+def export(run: PathLike | Agent, out: PathLike) -> Path:
+    """Write an agent as an ONNX file, with its normalisation and action scaling inside, and return the path.
+
+    Args:
+        run: A folder that `load` opens, or an agent.
+        out: A new file whose name ends in .onnx.
+    """
+    path, policy = user_path(out), (run if isinstance(run, Agent) else load(run)).policy
+    if path.suffix != ".onnx" or path.exists():
+        raise SettingError(f"The export needs a new file whose name ends in .onnx, not {path}.")
+    graph, architecture = Graph(), policy.architecture
+    units = _features(graph, policy)
+    for layer in range(len(architecture.hidden)):
+        units = graph(architecture.activation.title(), _linear(graph, policy, units, layer))
+    memory = _remember(graph, policy, units) if architecture.recurrent else None
+    units = graph("Concat", units, memory, axis=1) if memory else units
+    _actions(graph, policy, _linear(graph, policy, units, len(architecture.hidden)))
+    if memory:
+        graph.output("next_memory", memory, np.float32, (architecture.memory_units,))
+    write_whole(path, graph.serialised())
+    return path
+
+
+def _name(kind: str, path: tuple[str | int, ...]) -> str:
+    return ".".join(map(str, (kind, *path)))
+
+
+def _linear(graph: Graph, policy: Policy, inputs: str, layer: int) -> str:
+    return graph("Gemm", inputs, policy.parameters[f"weight{layer}"], policy.parameters[f"bias{layer}"])
+
+
+def _features(graph: Graph, policy: Policy) -> str:
+    architecture, codec = policy.architecture, policy.architecture.interface.observations
+    raw = {part: graph.input(_name("observation", part.path), np.float32, part.shape) for part in codec.parts}
+    numbers = [_numbers(graph, part, value) for part, value in raw.items() if not part.pixel_type]
+    features = [_scores(graph, graph("Concat", *numbers, axis=1), policy.normalisers[0])] if numbers else []
+    if architecture.observes_time:
+        step = graph("Unsqueeze", graph.input("step", np.float32, ()), [1])
+        features.append(
+            graph("Sub", np.float32(1), graph("Mul", step, np.float32(2 / (architecture.interface.time_limit or 1))))
+        )
+    features += [_convolved(graph, policy, place, raw[part]) for place, part in enumerate(codec.images)]
+    return graph("Concat", *features, axis=1)
+
+
+def _numbers(graph: Graph, part: Part, raw: str) -> str:
+    flat = graph("Reshape", raw, [-1, int(np.prod(part.shape))])
+    if part.choices:
+        entries = np.repeat(np.arange(len(part.choices)), part.choices)
+        values = np.concatenate([start + np.arange(n) for start, n in zip(part.start, part.choices, strict=True)])
+        flat = graph("Equal", graph("Gather", flat, entries, axis=1), values.astype(np.float32))
+    return graph.cast(flat, np.float64)
+
+
+def _scores(graph: Graph, values: str, normaliser: Normaliser) -> str:
+    scores = graph.cast(graph("Mul", graph("Sub", values, normaliser.mean), normaliser.inverse_std), np.float32)
+    if normaliser.faint is not None:
+        is_far = graph("Greater", graph("Abs", scores), np.float32(UNREADABLE))
+        scores = graph("Where", graph("And", is_far, normaliser.faint), np.float32(0), scores)
+    return graph("Clip", scores, np.float32(-CLIP), np.float32(CLIP))
+
+
+def _convolved(graph: Graph, policy: Policy, place: int, raw: str) -> str:
+    part, normaliser = policy.architecture.interface.observations.images[place], policy.normalisers[place + 1]
+    grid = graph(
+        "Reshape", graph("Transpose", raw, perm=[0, *(axis + 1 for axis in part.image_axes)]), [-1, *part.image_shape]
+    )
+    grid = graph("Mul", graph("Sub", grid, normaliser.mean.astype("f")), normaliser.inverse_std.astype("f"))
+    grid = graph("Transpose", graph("Clip", grid, np.float32(-CLIP), np.float32(CLIP)), perm=[0, 3, 1, 2])
+    for layer, (filters, kernel, stride) in enumerate(policy.architecture.convolutions[place]):
+        weight, bias = (policy.parameters[f"image{place}_{name}{layer}"] for name in ("weight", "bias"))
+        by_block = weight.reshape(kernel // stride, kernel // stride, stride, stride, -1, filters)
+        kernels = by_block.transpose(5, 4, 0, 2, 1, 3).reshape(filters, -1, kernel, kernel)
+        grid = graph("Relu", graph("Conv", grid, kernels, bias, strides=[stride, stride]))
+    return graph("Flatten", graph("Transpose", grid, perm=[0, 2, 3, 1]))
+
+
+def _remember(graph: Graph, policy: Policy, units: str) -> str:
+    named, size = policy.parameters, policy.architecture.memory_units
+    memory = graph.input("memory", np.float32, (size,))
+    products = (
+        graph("Gemm", units, named["gru_weight_ih"], named["gru_bias"]),
+        graph("MatMul", memory, named["gru_weight_hh"]),
+    )
+    seen, held = ([graph.columns(product, gate * size, (gate + 1) * size) for gate in range(3)] for product in products)
+    reset, keep = (graph("Sigmoid", graph("Add", seen[gate], held[gate])) for gate in (0, 1))
+    new = graph("Tanh", graph("Add", seen[2], graph("Mul", reset, graph("Add", held[2], named["gru_bias_n"]))))
+    return graph("Add", new, graph("Mul", keep, graph("Sub", memory, new)))
+
+
+def _actions(graph: Graph, policy: Policy, outputs: str) -> None:
+    architecture = policy.architecture
+    if policy.masked:
+        logits = graph.columns(outputs, architecture.box_size, architecture.outputs)
+        mask = graph.input("action_mask", bool, (sum(architecture.choices),))
+        logits = graph("Where", mask, logits, np.float32(-np.inf))
+        outputs = graph("Concat", graph.columns(outputs, 0, architecture.box_size), logits, axis=1)
+    start = 0
+    for path, codec in architecture.interface.actions.parts.items():
+        own = graph.columns(outputs, start, start := start + codec.box_size + sum(codec.choices))
+        graph.output(_name("action", path), _decoded(graph, codec, own), codec.dtype, codec.shape)
+
+
+def _decoded(graph: Graph, codec: ActionCodec, outputs: str) -> str:
+    if codec.continuous:
+        centre, radius, low, high = codec.box
+        actions = graph(
+            "Min", graph("Max", graph("Add", graph("Mul", graph.cast(outputs, np.float64), radius), centre), low), high
+        )
+        return actions if codec.dtype.startswith("float") else graph("Round", actions)
+    edges = itertools.pairwise(np.cumsum((0, *codec.choices)).tolist())
+    chosen = [graph("ArgMax", graph.columns(outputs, *edge), axis=1) for edge in edges]
+    return graph("Add", graph("Concat", *chosen, axis=1), np.array(codec.low, np.int64))

@@ -1,0 +1,118 @@
+"""An agent playing whole episodes of one environment."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from taylorpg.envs.attributes import Attributes, Saved
+from taylorpg.envs.batch import checked_reset, info_numbers
+from taylorpg.envs.failures import task_failures
+from taylorpg.envs.layers import layers, refuse_running_normalisers
+from taylorpg.envs.masks import MaskReader
+from taylorpg.errors import TaskError
+from taylorpg.estimators.intervals import t_interval
+from taylorpg.networks.agent import Agent
+from taylorpg.seeding import Stream
+
+STEPS_WITHOUT_LIMIT = 10_000
+SUCCESS = "is_success"
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """What `evaluate` found."""
+
+    episodes: int
+    mean_return: float
+    interval: tuple[float, float] | None
+    """The 95% t interval of the mean return; None for one episode."""
+    mean_length: float
+    unfinished: int
+    """Episodes that were stopped at `max_steps`."""
+    returns: list[float]
+    success_rate: float | None = None
+    """The share of episodes whose last `info` had a true `is_success`; None if none had that key."""
+    info: dict[str, float] = field(default_factory=dict)
+    """The mean of each other number in the episodes' last `info`."""
+
+
+class _Episode(NamedTuple):
+    total: float
+    steps: int
+    ended: bool
+    info: dict[str, float]
+
+
+def info_means(infos: Sequence[Mapping[str, float]]) -> tuple[float | None, dict[str, float]]:
+    """The success rate, in which an episode that does not say has failed; and the mean of each other number."""
+    found = defaultdict(list)
+    for info in infos:
+        for name, value in info.items():
+            found[name].append(value)
+    successes = found.pop(SUCCESS, None)
+    rate = None if successes is None else sum(map(bool, successes)) / len(infos)
+    return rate, {name: sum(values) / len(values) for name, values in found.items()}
+
+
+@dataclass(frozen=True)
+class Player:
+    agent: Agent
+    seed: int
+    deterministic: bool
+    cutoff: int
+    attributes: Callable[[], bytes]
+    """Gives what one of training's environments carried."""
+
+    def play(self, env: gym.Env, episodes: int, watch: Callable[[], None] = lambda: None) -> Evaluation:
+        refuse_running_normalisers(env)
+        with task_failures():
+            self._restore_observation_wrappers(env)
+            played = [self._episode(env, Stream.EVALUATION.generator(self.seed, n), watch) for n in range(episodes)]
+        returns, lengths, ended, infos = zip(*played, strict=True)
+        mean_return, mean_length, unfinished = float(np.mean(returns)), float(np.mean(lengths)), episodes - sum(ended)
+        return Evaluation(
+            episodes, mean_return, t_interval(returns), mean_length, unfinished, [*returns], *info_means(infos)
+        )
+
+    def _episode(self, env: gym.Env, rng: np.random.Generator, watch: Callable[[], None]) -> _Episode:
+        policy, memory = self.agent.policy, self.agent.new_memory()
+        read_mask = MaskReader(env, policy.architecture.interface.actions, policy.masked)
+        allowed = np.ones(sum(policy.architecture.choices), bool) if policy.masked else None
+        observation, info = checked_reset(env, int(rng.integers(2**31)))
+        total, steps, ended = 0.0, 0, False
+        while not ended and steps < self.cutoff:
+            watch()
+            mask = read_mask(observation, info)
+            action = self.agent.predict(
+                observation,
+                steps,
+                deterministic=self.deterministic,
+                rng=rng,
+                action_mask=allowed if mask is None else mask,
+                memory=memory,
+            )
+            observation, reward, terminated, truncated, info = env.step(action)
+            total, steps, ended = (total + np.asarray(reward, float).item(), steps + 1, bool(terminated or truncated))
+            if not math.isfinite(total):
+                raise TaskError(f"The task's reward is {reward} on step {steps}. Make it return finite numbers.")
+        return _Episode(total, steps, ended, info_numbers(info))
+
+    def _restore_observation_wrappers(self, env: gym.Env) -> None:
+        """A wrapper that keeps statistics of the observations is part of how the agent sees, so it gets training's."""
+        own = [layer for layer in layers(env)[1:] if not type(layer).__module__.startswith("gymnasium.")]
+        if own and (saved := self.attributes()):
+            checked_reset(env, 0)
+            chosen = [id(layer) for layer in own if _shapes_observations(layer)]
+            Attributes(env).restore(Saved.from_bytes(saved).changed, only=lambda layer: id(layer) in chosen)
+
+
+def _shapes_observations(wrapper: gym.Env) -> bool:
+    own = [member for name, member in vars(wrapper).items() if name != "env" and not isinstance(member, gym.Space)]
+    members = own + [inner for member in own for inner in getattr(member, "__dict__", {}).values()]
+    shapes = {member.shape for member in members if isinstance(member, np.ndarray)}
+    return isinstance(wrapper, gym.ObservationWrapper) or wrapper.observation_space.shape in shapes

@@ -1,0 +1,33 @@
+"""`init_from`: a new run that starts from what another has learnt."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from taylorpg.algorithms.descent import Trainable
+from taylorpg.networks.agent import load
+from taylorpg.networks.architecture import Architecture
+from taylorpg.settings import Settings
+from taylorpg.storage.run import RunFolder
+from taylorpg.training.state import TrainState, load_state
+
+# A changed task must soon outweigh the old one in the statistics: they count for this many rollouts.
+_ROLLOUTS_OF_WEIGHT = 10
+
+
+def transferred(state: TrainState, architecture: Architecture, settings: Settings) -> TrainState:
+    """The actor and its statistics; and the critic too, if it is there and was learnt with the same discount."""
+    source = RunFolder(str(settings.network.init_from))
+    policy = load(source.path).policy
+    weight = np.minimum(policy.statistics.samples, _ROLLOUTS_OF_WEIGHT * settings.run.batch)
+    state = state._replace(
+        actor=Trainable.of(state.actor.network.with_parameters(policy.parameters)),
+        observations=policy.statistics._replace(samples=weight),
+    )
+    checkpoint = source.read_checkpoint()
+    if checkpoint is None or (theirs := source.read_settings()).discount != settings.discount:
+        return state
+    old = load_state(source, checkpoint, replace(architecture, interface=policy.architecture.interface), theirs)
+    # Whatever the discount keeps for each environment starts anew.
+    own = {name: getattr(state.discount, name) for name in state.discount._fields if name.startswith("running_")}
+    return state._replace(critic=Trainable.of(old.critic.network), discount=old.discount._replace(**own))

@@ -1,0 +1,76 @@
+"""Vector environments that the user built."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from driving import SMALL, train
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from tasks import Counter, Sign
+from test_masks import Menu
+
+import taylorpg
+from taylorpg import SettingError, TaskError
+from taylorpg.storage.run import RunFolder
+from taylorpg.training.learner import Learner
+
+modes = pytest.mark.parametrize("mode", AutoresetMode)
+
+
+@modes
+def test_a_reset_is_never_learnt_from_or_counted(mode, monkeypatch):
+    rollouts, update = [], Learner.update
+    monkeypatch.setattr(Learner, "update", lambda *arguments: rollouts.append(arguments[2]) or update(*arguments))
+    makers = [lambda n=n: Counter(length=n, truncate=n == 5) for n in (1, 2, 5, 7)]
+    agent = train(SyncVectorEnv(makers, copy=False, autoreset_mode=mode), out="run")
+    for rollout in rollouts:
+        assert rollout.rewards.tolist() == np.ones((16, 4)).tolist()
+        np.testing.assert_array_equal(rollout.next_observations, rollout.observations[:-1] + 1)
+        np.testing.assert_array_equal(rollout.steps[:-1], rollout.observations[:-1, :, 0])
+        np.testing.assert_array_equal(rollout.ended, rollout.next_observations[..., 0] == [1, 2, 5, 7])
+    episodes = list(RunFolder("run").episodes.rows())
+    assert {(row["return"], row["length"]) for row in episodes} == {(n, n) for n in (1, 2, 5, 7)}
+    assert agent.summary.steps == agent.policy.statistics.samples == 256 >= episodes[-1]["steps"]
+
+
+@modes
+def test_masks_come_through(mode):
+    for route in ("method", "info", "observation"):
+        envs = SyncVectorEnv([lambda route=route: Menu(route)] * 4, autoreset_mode=mode)
+        assert train(envs, updates=2).policy.masked
+
+
+def test_a_native_vector_environment_is_learnt_and_left_open():
+    envs = gym.make_vec("CartPole-v1", 8)
+    agent = taylorpg.train(envs, steps=30_000, rollout=128, progress=False)
+    assert taylorpg.evaluate(agent, env="CartPole-v1", episodes=3).mean_return > 200
+    assert (agent.policy.architecture.interface.time_limit, envs.closed) == (500, False)
+
+
+def test_subprocesses_give_infos_take_attributes_and_resume(caplog):
+    envs, ages = AsyncVectorEnv([Sign] * 4, context="spawn"), []
+
+    def callback(progress):
+        progress.envs.set_attr("age", [0, 10, 20, 30])
+        ages.append(progress.envs.get_attr("age"))
+        return False
+
+    train(envs, out="run", callback=callback)
+    assert ages == [(0, 10, 20, 30)]
+    assert taylorpg.resume("run", env=envs).summary.restarted_episodes == 4
+    assert "vector environment" in caplog.text
+    envs.close()
+
+
+def test_what_cannot_work_is_refused_by_name():
+    envs = gym.make_vec("CartPole-v1", SMALL["envs"], "sync")
+    for options, message in (
+        ({"envs": 2}, "Drop envs"),
+        ({"eval_every": 64}, "eval_env"),
+        ({"wrappers": ["X"]}, "build"),
+    ):
+        with pytest.raises(SettingError, match=message):
+            train(envs, **options)
+    inner = gym.make_vec("CartPole-v1", 4, "sync", wrappers=[gym.wrappers.NormalizeReward])
+    for normalised in (inner, gym.wrappers.vector.NormalizeObservation(envs)):
+        with pytest.raises(TaskError, match="Remove it"):
+            train(normalised)
