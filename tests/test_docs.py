@@ -6,7 +6,7 @@ from pathlib import Path
 
 import build_api
 import pytest
-from driving import ROOT, python
+from driving import ROOT, cli_json, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -21,6 +21,15 @@ def test_the_page_on_your_own_task_runs():
     for line in blocks("docs/your-task.md", "sh")[0].splitlines():
         subprocess.run([Path(sys.executable).with_name("taylorpg"), *shlex.split(line)[1:]], check=True)
     python("-c", "\n".join(programs))
+
+
+@pytest.mark.parametrize("page", ["docs/tasks.md", "docs/training.md"])
+def test_the_examples_run(page, monkeypatch):
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    for line in "".join(blocks(page, "sh")).splitlines():
+        cli_json(*shlex.split(line)[1:])
+    for program in blocks(page, "python"):
+        exec(program, {})
 
 
 def test_the_theory_pages_code_runs():

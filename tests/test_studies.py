@@ -144,7 +144,7 @@ def dask(name, *arguments):
 
 
 def test_a_dask_study_that_is_stopped_and_then_loses_a_worker_gives_the_same_table(left_alone):
-    Path("s.toml").write_text(STUDY.replace("0.001", "0.003"))
+    Path("s.toml").write_text(STUDY.replace("0.001", "0.002"))
     with contextlib.ExitStack() as stack:
         scheduler = stack.enter_context(dask("scheduler", "scheduler", "--port=0", "--scheduler-file=address.json"))
         file = Path("scheduler/address.json")

@@ -63,7 +63,7 @@ def test_a_task_that_the_script_changed_is_not_left_to_workers(monkeypatch, capl
 def test_a_factory_that_cannot_be_pickled_still_trains(caplog):
     lock = threading.Lock()
     assert train(lambda: Walk(noisy=lock.locked()), workers=2).summary.steps == 256
-    assert "lock is a lock" in caplog.text
+    assert "cannot be pickled" in caplog.text
 
 
 @pytest.mark.parametrize(

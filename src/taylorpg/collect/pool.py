@@ -4,7 +4,6 @@ Each process takes a whole rollout, so they meet once per update. As soon as the
 processes apart, this one takes over every environment.
 """
 
-import dataclasses
 import itertools
 import logging
 import pickle
@@ -12,7 +11,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import cloudpickle
-import gymnasium as gym
 import numpy as np
 
 from taylorpg.collect.access import Environments
@@ -21,7 +19,7 @@ from taylorpg.collect.local import LocalCollector
 from taylorpg.collect.ragged import real_steps
 from taylorpg.collect.rollout import Rollout
 from taylorpg.collect.shared import GlobalGenerators, SharedState, Unwatchable
-from taylorpg.collect.worker import Worker
+from taylorpg.collect.worker import Worker, pickled_registry
 from taylorpg.envs.failures import task_failures
 from taylorpg.envs.locomotion import steps_directly
 from taylorpg.envs.seeded import SeededEnvs
@@ -110,7 +108,7 @@ class Pool:
     def _open_workers(self, task: Task, count: int) -> None:
         try:
             self._shared = SharedState(task)
-            pickled = cloudpickle.dumps((_registry(), task)) if count > 1 else b""
+            pickled = cloudpickle.dumps((task, pickled_registry())) if count > 1 else b""
         except Exception as error:
             problem = (
                 "what its environments share cannot be checked"
@@ -238,13 +236,3 @@ class Pool:
     def _close_workers(self) -> None:
         while self._workers:
             self._workers.popitem()[0].close(_SECONDS_IF_BUSY if self._busy else _SECONDS_IF_IDLE)
-
-
-def _registry() -> dict[str, Any]:
-    """Gymnasium's registry, with classes from the user's script in place of their names."""
-    registry = dict(gym.registry)
-    for name, spec in registry.items():
-        if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
-            creator: Any = gym.envs.registration.load_env_creator(spec.entry_point)
-            registry[name] = dataclasses.replace(spec, entry_point=creator)
-    return registry

@@ -12,13 +12,16 @@ import dis
 import enum
 import functools
 import hashlib
+import inspect
 import logging
 import operator
 import os
 import random
 import sys
+import threading
 import types
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -30,7 +33,15 @@ from taylorpg.envs.task import Task, is_users_own
 
 MAX_OBJECTS, MAX_BYTES = 50_000, 64 * 2**20
 _ATOMS = (type(None), bool, int, float, complex, str, bytes, range, np.generic, np.dtype, enum.Enum, logging.Logger)
-_NATIVE_CODE = (types.BuiltinFunctionType, types.MemberDescriptorType, types.GetSetDescriptorType, np.ufunc)
+_STATELESS = (
+    types.MemberDescriptorType,
+    types.GetSetDescriptorType,
+    np.ufunc,
+    ContextVar,
+    type(threading.Lock()),
+    type(threading.RLock()),
+)
+_CONTAINERS = (dict, list, set, collections.deque)
 # What holds functions, and under which names.
 _WRAPPERS = {
     functools.partial: ("func", "args", "keywords"),
@@ -93,8 +104,11 @@ class SharedState:
             raise Unwatchable(f"it has over {MAX_OBJECTS:,} parts")
         if isinstance(value, _ATOMS):
             self._note(label, repr(value))
-        elif isinstance(value, _NATIVE_CODE):
-            self._note(label, value.__name__)
+        elif isinstance(value, _STATELESS) or _is_opaque_code(value):
+            self._note(label, getattr(value, "__name__", ""))
+            # A bound method of a built-in type, such as `log.append`, leads to the object that it belongs to.
+            if isinstance(owner := getattr(value, "__self__", None), _CONTAINERS):
+                self._visit(label, owner)
         elif isinstance(value, types.ModuleType):
             self._module(value, names)
         elif isinstance(value, tuple | frozenset):
@@ -111,7 +125,7 @@ class SharedState:
         elif type(value) in _WRAPPERS:
             for name in _WRAPPERS[type(value)]:
                 self._visit(label, getattr(value, name))
-        elif isinstance(value, dict | list | set | collections.deque):
+        elif isinstance(value, _CONTAINERS):
             self._watch_contents(label, value)
             self._items(label, value)
         elif isinstance(value, gym.Space):
@@ -147,8 +161,9 @@ class SharedState:
             self._attributes(name, cell, ("cell_contents",), labelled=False)
         names = sorted({name for code in codes for name in code.co_names})
         variables = function.__globals__
+        is_own = is_users_own(variables.get("__name__") or "__main__")
         # Disassembling is slow, and only code that is sent by value must be told from its attributes' names.
-        used = _global_names(codes) if is_users_own(variables.get("__name__") or "__main__") else variables.keys()
+        used = _global_names(codes) if is_own else variables.keys()
         for name in names:
             if name in used and not name.startswith("__"):
                 if (id(variables), name) not in self._variables:
@@ -161,7 +176,7 @@ class SharedState:
             elif name in sys.modules:
                 # Perhaps imported inside the function.
                 self._module(sys.modules[name], names)
-        if {"environ", "getenv"} & {*names}:
+        if is_own and {"environ", "getenv"} & {*names}:
             self._watch_contents("os.environ", os.environ, operator.eq)
 
     def _class(self, label: str, kind: type) -> None:
@@ -287,6 +302,12 @@ class GlobalGenerators:
     def put_back(self) -> None:
         for name, (_, write) in self._kinds.items():
             write(self._states[name])
+
+
+def _is_opaque_code(value: Any) -> bool:
+    is_routine = inspect.isroutine(value) or type(value).__name__ == "nb_func"
+    is_annotation = isinstance(value, types.GenericAlias) or getattr(type(value), "__module__", "") == "typing"
+    return (is_routine or is_annotation) and not isinstance(value, (types.FunctionType, *_WRAPPERS))
 
 
 def _entries(mapping: Any) -> dict[Any, Any]:

@@ -1,5 +1,7 @@
 """What each extra collecting process does."""
 
+import contextlib
+import dataclasses
 import importlib
 import pickle
 from collections.abc import Sequence
@@ -12,9 +14,22 @@ from taylorpg.collect.episodes import Started
 from taylorpg.collect.local import LocalCollector
 from taylorpg.collect.rollout import Rollout
 from taylorpg.collect.shared import GlobalGenerators, SharedState
+from taylorpg.envs.failures import close_env
 from taylorpg.envs.seeded import SeededEnvs
 from taylorpg.envs.vector import Bookmark
 from taylorpg.system.interrupts import Interrupts
+
+
+def pickled_registry() -> dict[str, bytes]:
+    """Gymnasium's registry entry by entry, with classes from the user's script in place of their names."""
+    registry = dict.fromkeys(gym.registry, b"")
+    for name, spec in list(gym.registry.items()):
+        with contextlib.suppress(Exception):
+            if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
+                creator: Any = gym.envs.registration.load_env_creator(spec.entry_point)
+                spec = dataclasses.replace(spec, entry_point=creator)
+            registry[name] = cloudpickle.dumps(spec)
+    return registry
 
 
 class Worker:
@@ -27,10 +42,16 @@ class Worker:
 
     def open(self, pickled_task: bytes, modules: Sequence[str]) -> dict[str, str]:
         """A description of the task's shared state as it is here."""
-        registry, self._task = pickle.loads(pickled_task)
+        self._task, registry = pickle.loads(pickled_task)
         for module in modules:
             importlib.import_module(module)
-        gym.registry.update(registry)
+        for name, spec in registry.items():
+            # One that cannot be had here matters only if the task makes it, and must then fail.
+            gym.registry.pop(name, None)
+            with contextlib.suppress(Exception):
+                gym.registry[name] = pickle.loads(spec)
+        # The parent has made one too, and so filled whatever the first one fills.
+        close_env(self._task.make())
         self._shared, self._generators = SharedState(self._task), GlobalGenerators()
         return self._shared.description
 

@@ -6,6 +6,7 @@ import functools
 import hashlib
 import importlib
 import importlib.machinery
+import importlib.metadata
 import logging
 import sys
 from collections.abc import Callable, Iterator
@@ -147,6 +148,10 @@ def _make_id(task_id: str, /, **kwargs: Any) -> gym.Env:
     if module:
         _search_working_folder()
         importlib.import_module(module)
+    if name not in gym.registry and "/" in name:
+        # Packages such as MinAtar still register through this, which Gymnasium no longer loads.
+        for plugin in importlib.metadata.entry_points(group="gymnasium.envs", name=name.partition("/")[0]):
+            plugin.load()()
     if name in gym.registry and isinstance(entry := gym.registry[name].entry_point, str):
         # If this task uses MuJoCo, that is loaded now, in the order that the task's own imports give.
         gym.envs.registration.load_env_creator(entry)

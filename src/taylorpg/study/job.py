@@ -1,5 +1,6 @@
 """One run of a study, in a process of its own, so that its crash is nobody else's."""
 
+import os
 from pathlib import Path
 
 from taylorpg.errors import TaylorPGError
@@ -26,7 +27,7 @@ class Job:
     def __init__(self, run: RunFolder, settings: Settings, cores: int, compiled: str | None = None) -> None:
         cache = (
             {"JAX_COMPILATION_CACHE_DIR": compiled, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
-            if compiled
+            if compiled and "JAX_COMPILATION_CACHE_DIR" not in os.environ
             else {}
         )
         run.write_settings(settings)

@@ -16,7 +16,7 @@ _ROLLOUTS_OF_WEIGHT = 10
 
 
 def transferred(state: TrainState, architecture: Architecture, settings: Settings) -> TrainState:
-    """The actor and its statistics; and the critic too, if it is there and was learnt with the same discount."""
+    """The actor and its statistics; and the critic too, if it is there and has the same γ and heads."""
     source = RunFolder(str(settings.network.init_from))
     policy = load(source.path).policy
     weight = np.minimum(policy.statistics.samples, _ROLLOUTS_OF_WEIGHT * settings.run.batch)
@@ -25,7 +25,10 @@ def transferred(state: TrainState, architecture: Architecture, settings: Setting
         observations=policy.statistics._replace(samples=weight),
     )
     checkpoint = source.read_checkpoint()
-    if checkpoint is None or (theirs := source.read_settings()).discount != settings.discount:
+    if checkpoint is None:
+        return state
+    theirs = source.read_settings()
+    if (theirs.discount.gamma, theirs.discount.heads) != (settings.discount.gamma, settings.discount.heads):
         return state
     old = load_state(source, checkpoint, replace(architecture, interface=policy.architecture.interface), theirs)
     # Whatever the discount keeps for each environment starts anew.
