@@ -1,5 +1,6 @@
 """The tables and pictures of docs/results.md that compare the default with a sweep of γ, from stored results."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,11 @@ from taylorpg.storage.results import bridged, curve_steps
 from taylorpg.storage.study import StudyFolder
 
 ROOT, DEFAULT = Path(__file__).parent.parent, "default"
-sweep = Comparison(StudyFolder(ROOT / "studies/sweep").read(), DEFAULT)
-plain = [method for method in sweep.methods if method != DEFAULT]
+study = StudyFolder(ROOT / "studies/sweep").read()
+# Here no method has runs of two revisions, so the page can say once which are older.
+study = replace(study, entries=[replace(entry, method=entry.method.split(" (")[0]) for entry in study.entries])
+sweep = Comparison(study, DEFAULT)
+plain = [method for method in sweep.methods if method.startswith("γ")]
 colours = dict(zip(sweep.methods, ("#000000", *COLOURS), strict=False))
 
 
@@ -24,7 +28,7 @@ def print_table(corner, cell):
 
 
 def mean_return(_, scores):
-    return f"{scores.mean():,.0f} ± {t_margin(scores):,.0f}"
+    return f"{scores.mean():,.0f} ± {t_margin(scores):,.0f} ({np.median(scores):,.0f})"
 
 
 def share_of_best(task, scores):
@@ -42,7 +46,9 @@ def draw_returns(axes, task):
     band(axes, [-0.5, len(plain) - 0.5], [scores.mean()] * 2, t_margin(scores), color=COLOURS[1], label="the default")
     by_gamma = [sweep.scores[task, method] for method in plain]
     means, margins = (list(map(measure, by_gamma)) for measure in (np.mean, t_margin))
-    axes.errorbar(range(len(plain)), means, margins, fmt="o-", color=COLOURS[0], label="plain PPO at each γ")
+    axes.errorbar(
+        range(len(plain)), means, margins, fmt="o-", color=COLOURS[0], label="plain PPO at each γ, classic learner"
+    )
     axes.set_xticks(range(len(plain)), [method.removeprefix("γ = ") for method in plain], fontsize="small")
     axes.set(xlabel="γ", xlim=(-0.5, len(plain) - 0.5), ylim=(0, None))
 

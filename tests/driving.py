@@ -101,7 +101,7 @@ class Rig:
         return rollout
 
     def view(self, rollout):
-        return View(self.state, self.state.policy(self.architecture), rollout, self.settings.discount.time_limit)
+        return View(self.state, self.state.policy(self.architecture), rollout, self.settings)
 
     def update(self):
         rollout = self.collect()

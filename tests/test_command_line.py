@@ -19,7 +19,12 @@ def test_importing_and_help_load_nothing_heavy():
 
 
 def test_a_run_opens_with_its_discounts_and_leaves_only_its_folder():
-    first, second = (cli("train", "HalfCheetah-v5", *SMALL_FLAGS, "--steps=64").output for _ in range(2))
+    first, second = (
+        cli("train", "HalfCheetah-v5", *SMALL_FLAGS, "--steps=64", flag).output
+        for flag in ("--order=1", "--gamma=auto")
+    )
+    assert "an automatic horizon" in second.splitlines()[0]
+    assert "horizon 16,384" in second.splitlines()[1]
     assert "γ = 0.99, γ' = 1, K = 1, effective horizon 200 steps" in first.splitlines()[0]
     assert "steps/s" in first
     assert "No episode ended" in first
@@ -68,6 +73,7 @@ def test_order_zero_is_the_same_run_with_either_estimator():
         ("train CartPole-v1 --gamma 1.5", "gamma must be a number from 0 to 1"),
         ("train CartPole-v1 --gamma nan", "gamma must be"),
         ("train CartPole-v1 --gamma-prime 0.9", "raise gamma_prime"),
+        ("train CartPole-v1 --gamma auto --order 2", "belongs to a fixed discount"),
         ("train CartPole-v1 --gamma 1", "use order 0"),
         ("train CartPole-v1 --steps 0", "steps must be a whole number"),
         ("train CartPole-v1 --steps 1.5", "steps must be a whole number"),
@@ -135,3 +141,9 @@ def test_a_faulty_file_is_named_with_its_cause(content, message):
 def test_every_setting_is_documented():
     page = (ROOT / "docs/settings.md").read_text()
     assert [name for name in FIELDS if f"`{name}`" not in page] == []
+
+
+def test_a_flag_for_a_fixed_discount_replaces_a_files_auto():
+    cli_json(*WALK, "--out=first")
+    cli_json("train", "--config=first/settings.toml", "--order=0", "--out=second")
+    assert [RunFolder(run).read_settings().discount.gamma for run in ("first", "second")] == ["auto", 0.99]

@@ -114,7 +114,7 @@ def test_a_stored_study_reports_and_with_its_upgrade_lines_has_nothing_left_to_r
     changelog = (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
     lines = re.search(rf"train as {release} did.*?```toml\n(.*?)```", changelog, re.DOTALL)
     file = Path("out/study.toml")
-    file.write_bytes((lines[1].encode() if lines else b"") + file.read_bytes())
+    file.write_bytes(lines[1].encode() + file.read_bytes())
     cli_json("study", file, "--out=out")
     assert [{name: row[name] for name in before[0]} for row in table()] == before
     assert not Path("out/runs").exists()

@@ -32,6 +32,7 @@ def checkpoints(run="run"):
     "options",
     [
         {},
+        {"gamma": 0.99},
         {"algo": "trpo", "weighting": "full"},
         {"time_limit": "observe"},
         {"env": "Hopper-v5"},
@@ -85,7 +86,7 @@ def test_checkpoints_come_every_tenth_and_by_the_clock(monkeypatch):
 
 
 def test_more_steps_extend_a_run_on_the_new_schedule():
-    train(out="run")
+    train(out="run", learner="classic")
     assert resume().summary.resumed_from == 256
     assert resume(steps=512).summary.steps == RunFolder("run").read_settings().run.steps == 512
     rates = [row["learning_rate"] / 6e-4 for row in RunFolder("run").metrics.rows()]
@@ -133,7 +134,7 @@ def test_two_writers_cannot_share_a_run():
 
 
 def test_edited_settings_are_not_mixed_into_a_run():
-    train(out="run", callback=stop_at(2))
+    train(out="run", gamma=0.99, callback=stop_at(2))
     file = Path("run/settings.toml")
     file.write_text(file.read_text().replace("gamma = 0.99", "gamma = 0.5"))
     with pytest.raises(RunError, match=r"gamma = 0\.99"):

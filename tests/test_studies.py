@@ -13,7 +13,7 @@ from driving import ENVIRONMENT, cli, cli_json, is_gone, start, train, wait_for
 
 STUDY = """
 tasks = [{env = "tasks:Walk-v0", env_kwargs = {pause = 0.001}}]
-methods = ["taylor"]
+methods = ["auto"]
 seeds = [0, 1, 2]
 steps = 1280
 envs = 4

@@ -18,6 +18,7 @@ def test_a_dry_run_lists_every_preset_and_writes_nothing():
     runs = {run["method"]: run for run in planned(f"{TOP}methods = {list(PRESETS)}")}
     assert list(runs) == list(PRESETS)
     assert (runs["plain"]["order"], runs["taylor"]["order"], runs["matched"]["order"]) == (0, 1, 0)
+    assert (runs["auto"]["gamma"], runs["taylor"]["gamma"], runs["paper-ppo"]["learner"]) == ("auto", 0.99, "classic")
     assert 1 / (1 - runs["matched"]["gamma"]) == pytest.approx(Expansion(0.99, 1, 1).horizon)
     assert [path.name for path in Path().iterdir()] == ["s.toml"]
 

@@ -9,7 +9,8 @@ from gymnasium.wrappers import TimeLimit, TransformObservation, TransformReward
 from tasks import Constant, Walk
 
 from taylorpg.discounting import choose_discount, fixed
-from taylorpg.discounting.trace import GROUPS, LONG_LAM, SHORT_LAM, TraceEvidence, linear_gradients
+from taylorpg.discounting.gradients import GROUPS, linear_gradients
+from taylorpg.discounting.trace import LONG_LAM, SHORT_LAM, TraceEvidence
 from taylorpg.errors import SettingError
 from taylorpg.networks.distributions import Categorical, Gaussian
 from taylorpg.settings import DiscountSettings
@@ -37,7 +38,7 @@ def test_advantages_and_targets_mix_the_two_traces(monkeypatch):
     np.testing.assert_allclose(found.advantages.ravel(), (mixed - mixed.mean()) / mixed.std(), atol=1e-4)
     targets = (1 - share) * short_targets + share * long_targets
     np.testing.assert_allclose(found.targets, targets, atol=1e-4)
-    np.testing.assert_allclose(seen[0], long - short, atol=1e-4)
+    np.testing.assert_allclose(seen[0][..., 0], long - short, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -56,15 +57,15 @@ def test_each_group_is_one_copys_gradient_for_a_linear_policy(policy, outputs, a
         return (policy(features @ weights[:3] + weights[3]).log_prob(actions) * standard).sum(0)
 
     residuals = policy(features @ weights[:3] + weights[3]).residuals(actions)
-    expected = jax.jacrev(by_copy)(weights).reshape(GROUPS, -1)
-    np.testing.assert_allclose(linear_gradients(features, residuals, gains), expected, atol=1e-4)
+    expected = jax.jacrev(by_copy)(weights).swapaxes(1, 2).reshape(GROUPS, -1)
+    np.testing.assert_allclose(linear_gradients(features, residuals, gains[..., None])[:, 0], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("bias", [0.0, 0.1, 0.2, 1.0])
 def test_the_share_is_the_one_of_least_error_over_four_updates(bias):
     rng, evidence, size = np.random.default_rng(0), TraceEvidence.empty(), 2000
     for _ in range(30):
-        evidence = evidence.updated(rng.normal(bias, 1, (GROUPS, size)))
+        evidence = evidence.updated(rng.normal(bias, 1, (GROUPS, 1, size)))
     averaged, shares = rng.normal(bias, 1, (4 * GROUPS, 20 * size)).mean(axis=0), np.linspace(0, 1, 101)
     best = shares[np.argmin([np.square(share * averaged - bias).sum() for share in shares])]
     assert evidence.share == pytest.approx(best, abs=0.06)
@@ -84,7 +85,7 @@ class Echo(Walk):
 
 def late_share(factory):
     shares = []
-    options = {"rollout": 1024, "minibatch": 1024, "learning_rate": 1e-9}
+    options = {"gamma": 0.99, "rollout": 1024, "minibatch": 1024, "learning_rate": 1e-9}
     train(factory, updates=20, callback=lambda progress: shares.append(progress.metrics["long_trace_share"]), **options)
     return np.mean(shares[10:])
 
@@ -103,13 +104,15 @@ def test_the_share_does_not_depend_on_units():
 
 @pytest.mark.parametrize(("envs", "rollout"), [(1, 1), (1, 3), (3, 7)])
 def test_any_rollout_gives_a_share_even_with_no_reward(envs, rollout):
-    train(lambda: TimeLimit(Constant(reward=0.0), 2), envs=envs, rollout=rollout, minibatch=1, out="run")
+    train(lambda: TimeLimit(Constant(reward=0.0), 2), envs=envs, rollout=rollout, minibatch=1, gamma=0.99, out="run")
     assert all(0 <= row["long_trace_share"] <= 1 for row in RunFolder("run").metrics.rows())
 
 
 def test_auto_is_the_default_and_can_be_typed():
-    train(out="default")
-    assert not cli("train", "tasks:Walk-v0", *SMALL_FLAGS, "--steps=256", "--lam=auto", "--out=typed").exit_code
+    train(out="default", gamma=0.99)
+    assert not cli(
+        "train", "tasks:Walk-v0", *SMALL_FLAGS, "--steps=256", "--lam=auto", "--gamma=0.99", "--out=typed"
+    ).exit_code
     assert outcome("typed") == outcome("default")
     with pytest.raises(SettingError, match='"auto" or a number without quotes'):
         DiscountSettings(lam="0.95")

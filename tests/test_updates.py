@@ -112,7 +112,7 @@ def test_trpo_rejects_curvature_that_is_not_positive():
 def test_trpo_stands_still_on_zero_advantages_and_logs_it():
     rig, _, samples = trained_samples()
     actor, metrics = TRPO(rig.architecture, 0.0, 0.01).update(
-        rig.state.actor, samples._replace(advantages=np.zeros(64, "f")), None, None
+        rig.state.actor, samples._replace(advantages=np.zeros(64, "f")), None, None, None
     )
     jax.tree.map(np.testing.assert_array_equal, actor.network, rig.state.actor.network)
     assert metrics["step_rejected"]
@@ -133,3 +133,33 @@ def test_another_discount_compiles_nothing(options, caplog):
         assert "Compiling" not in caplog.text
         train(gamma=0.5, order=0, hidden=[3, len(str(options))])
         assert "Compiling" in caplog.text
+
+
+def test_the_actors_step_follows_the_kl_below_the_schedule():
+    def rows(**options):
+        seen = []
+        train(updates=12, epochs=10, learning_rate=0.1, schedule="constant", callback=seen.append, **options)
+        return np.array([[progress.metrics[name] for name in ("kl", "learning_rate")] for progress in seen])
+
+    adaptive, classic = rows(), rows(learner="classic")
+    assert classic[:, 1] == pytest.approx(0.1)
+    assert adaptive[:, 1].max() == pytest.approx(0.1)
+    assert np.median(adaptive[6:, 0]) < 0.1 < np.median(classic[6:, 0])
+
+
+def test_the_cosine_schedule():
+    rates = []
+    train(
+        schedule="cosine",
+        learner="classic",
+        learning_rate=1e-3,
+        callback=lambda p: rates.append(p.metrics["learning_rate"]),
+    )
+    assert rates == pytest.approx([1e-3, 8.53553e-4, 5e-4, 1.46447e-4])
+
+
+def test_only_what_lies_beyond_the_bounds_counts_as_saturated():
+    bounds = np.array([[-1.5, -1e18], [1.5, 1e18]])
+    assert Gaussian(np.array([-2.5, 40.0]), np.zeros(2)).saturation(bounds, 0) == 1
+    masked = Categorical.of(np.array([3.5, -1, 9, 0, -2.5]), (2, 3), np.array([1, 1, 0, 1, 1], bool))
+    assert masked.saturation(None, 1.5) == 4 + 1

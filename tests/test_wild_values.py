@@ -52,8 +52,9 @@ TAMPERS = {
 
 
 @pytest.mark.parametrize("name", TAMPERS)
-def test_a_wild_value_does_no_lasting_harm(name):
-    assert score(train(lambda: Sign(TAMPERS[name]), **SIZES)) > 18
+@pytest.mark.parametrize("gamma", ["auto", 0.99])
+def test_a_wild_value_does_no_lasting_harm(name, gamma):
+    assert score(train(lambda: Sign(TAMPERS[name]), gamma=gamma, **SIZES)) > 18
 
 
 @pytest.mark.parametrize("level", [0.0, 0.1])

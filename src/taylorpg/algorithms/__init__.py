@@ -1,6 +1,6 @@
 """PPO, TRPO and the critic's regression, as pure compiled functions."""
 
-from taylorpg.algorithms.ppo import PPO
+from taylorpg.algorithms.ppo import PPO, SATURATION_COST
 from taylorpg.algorithms.trpo import TRPO
 from taylorpg.networks.architecture import Architecture
 from taylorpg.settings import OptimiserSettings
@@ -9,4 +9,10 @@ from taylorpg.settings import OptimiserSettings
 def choose_algorithm(architecture: Architecture, settings: OptimiserSettings) -> PPO | TRPO:
     if settings.algo == "trpo":
         return TRPO(architecture, settings.entropy_bonus, settings.max_kl)
-    return PPO(architecture, settings.entropy_bonus, settings.clip, settings.max_grad_norm)
+    return PPO(
+        architecture,
+        settings.entropy_bonus,
+        settings.clip,
+        settings.max_grad_norm,
+        SATURATION_COST * settings.is_adaptive,
+    )

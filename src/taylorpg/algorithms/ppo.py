@@ -1,36 +1,62 @@
 """Proximal policy optimisation."""
 
+import functools
 from dataclasses import dataclass
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from taylorpg.algorithms.actor import ActorUpdate, Samples
 from taylorpg.algorithms.descent import Minibatches, Trainable, descend
+from taylorpg.arrays import Scalar
 from taylorpg.compiling import compiled_method
 from taylorpg.networks.modules import Network
+
+# A small cost beyond these lets a saturated policy come back. The logits' bound widens as the run ends.
+SATURATION_COST, _MEAN_MARGIN, _LOGIT_BOUND = 0.01, 0.5, 1.5
 
 
 @dataclass(frozen=True)
 class PPO(ActorUpdate):
     clip: float
     max_grad_norm: float
+    saturation_cost: float = 0.0
 
-    def loss(self, actor: Network, rows: tuple[Samples, Float[Array, "*batch"]]) -> Float[Array, ""]:
+    def loss(
+        self, actor: Network, rows: tuple[Samples, Float[Array, "*batch"]], progress: Scalar = 0.0
+    ) -> Float[Array, ""]:
         """The clipped surrogate, for samples and their log-probabilities when they were drawn."""
         samples, old_log_probs = rows
         policy = self.distribution(actor, samples)
         ratio = jnp.exp(policy.log_prob(samples.actions) - old_log_probs)
         clipped = jnp.clip(ratio, 1 - self.clip, 1 + self.clip)
-        return -self.objective(jnp.minimum(ratio * samples.advantages, clipped * samples.advantages), policy)
+        gains = jnp.minimum(ratio * samples.advantages, clipped * samples.advantages)
+        if self.saturation_cost:
+            margins = np.array([[-_MEAN_MARGIN], [_MEAN_MARGIN]], np.float32)
+            bounds = self.architecture.interface.actions.flat_bounds + margins if self.architecture.box_size else None
+            gains -= self.saturation_cost * policy.saturation(bounds, _LOGIT_BOUND / (1 - progress))
+        return -self.objective(gains, policy)
 
     @compiled_method
     def update(
-        self, actor: Trainable, samples: Samples, minibatches: Minibatches, learning_rate: Float[Array, ""]
+        self,
+        actor: Trainable,
+        samples: Samples,
+        minibatches: Minibatches,
+        learning_rate: Float[Array, ""],
+        progress: Float[Array, ""],
     ) -> tuple[Trainable, dict[str, Array]]:
         old = self.distribution_of_all(actor.network, samples)
         old_log_probs = old.log_prob(samples.actions)
-        actor = descend(self.loss, actor, (samples, old_log_probs), minibatches, learning_rate, self.max_grad_norm)
+        actor = descend(
+            functools.partial(self.loss, progress=progress),
+            actor,
+            (samples, old_log_probs),
+            minibatches,
+            learning_rate,
+            self.max_grad_norm,
+        )
         new = self.distribution_of_all(actor.network, samples)
         ratio = jnp.exp(new.log_prob(samples.actions) - old_log_probs)
         return actor, {

@@ -53,9 +53,14 @@ class TRPO(ActorUpdate):
 
     @compiled_method
     def update(
-        self, actor: Trainable, samples: Samples, minibatches: Minibatches, learning_rate: Float[Array, ""]
+        self,
+        actor: Trainable,
+        samples: Samples,
+        minibatches: Minibatches,
+        learning_rate: Float[Array, ""],
+        progress: Float[Array, ""],
     ) -> tuple[Trainable, dict[str, Array]]:
-        """One step on all samples: `minibatches` and `learning_rate` concern only the critic."""
+        """One step on all samples: the other arguments concern only PPO."""
         start, unravel = ravel_pytree(actor.network)
         old = self.distribution_of_all(actor.network, samples)
         old_log_probs = old.log_prob(samples.actions)

@@ -118,7 +118,7 @@ def _sums(
     """For each group: its episodes and steps, and the sums of its estimated values, returns and gradients."""
     # Every environment begins with an empty memory.
     state = state._replace(critic_memory=np.zeros_like(rollout.memories[0]))
-    view, gamma = View(state, policy, rollout, settings.discount.time_limit), curves[own].gamma
+    view, gamma = View(state, policy, rollout, settings), curves[own].gamma
     returns = played.pick(returns_under(rollout, curves))
     values = _values_within_episodes(view.experience, played, gamma, choose_discount(settings.discount), state)
     units = np.hstack(
@@ -145,10 +145,7 @@ def _values_within_episodes(
     experience: Experience, played: Played, gamma: float, discount: Discount, state: TrainState
 ) -> Float[np.ndarray, " rows"]:
     """The critic's V_γ, less what it expects after the episode's cut."""
-    values, following = (
-        discount.plain_values(state.discount, played.pick(outputs))
-        for outputs in (experience.values, experience.next_values)
-    )
+    values, following = map(played.pick, discount.plain_values(state.discount, experience))
     beyond = np.where(played.pick(experience.terminated), 0, following)[np.arange(len(values)) + played.to_end - 1]
     return values - gamma**played.to_end * beyond
 

@@ -58,7 +58,8 @@ def _too_short(agreements: Float[np.ndarray, " curves"], curves: list[Expansion]
         "too-short",
         order,
         f"The discount is too short here: a longer horizon agrees with the far-sighted gradient by "
-        f"{agreements[place]:.2f}, and this run's by {agreements[own]:.2f}. Try --gamma {curves[own].gamma:.6g} "
+        f"{agreements[place]:.2f}, and this run's by {agreements[own]:.2f}. Try --gamma auto, or "
+        f"--gamma {curves[own].gamma:.6g} "
         f"--gamma-prime {curves[-1].gamma:.6g} --order {order}, and confirm it with taylorpg study.",
     )
 
@@ -78,6 +79,7 @@ def _too_long(
                 None,
                 f"The discount is too long here: beyond a horizon of {curves[place].horizon:.0f} only noise shows, "
                 f"and it makes the gradient's variance {noise[own] / noise[place]:,.0f} times as large. "
-                f"Try --gamma {curves[place].gamma:.6g} --order 0, and confirm it with taylorpg study.",
+                f"Try --gamma auto, or --gamma {curves[place].gamma:.6g} --order 0, "
+                "and confirm it with taylorpg study.",
             )
     return None

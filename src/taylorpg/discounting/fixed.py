@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float
 
 from taylorpg.compiling import compiled
-from taylorpg.discounting.rule import Experience, Lesson, critic_metrics, screened_rewards
-from taylorpg.discounting.trace import LONG_LAM, SHORT_LAM, TraceEvidence, linear_gradients
+from taylorpg.discounting.gradients import linear_gradients
+from taylorpg.discounting.rule import Experience, Lesson, critic_metrics
+from taylorpg.discounting.trace import LONG_LAM, SHORT_LAM, TraceEvidence
 from taylorpg.estimators import Estimate, weighted_advantages
 from taylorpg.estimators.heads import heads_estimate, order_shares
 from taylorpg.estimators.running import running_returns
@@ -34,6 +35,8 @@ class FixedState(NamedTuple):
 
 
 class FixedDiscount:
+    UNITS: ClassVar[tuple[str, ...]] = ("returns",)
+
     def __init__(self, settings: DiscountSettings) -> None:
         expansion, self.heads = settings.expansion, settings.heads
         self._expansion, self._weighting = expansion, settings.step_weighting()
@@ -52,13 +55,11 @@ class FixedDiscount:
         # At the paper's η the window is all but order 0, and no setting of it is a whole order.
         return replace(self._expansion, order=self.heads - 1)
 
-    def plain_values(
-        self, state: FixedState, outputs: Float[np.ndarray, "*batch heads"]
-    ) -> Float[np.ndarray, "*batch"]:
-        return outputs[..., 0] * state.returns.scale
+    def plain_values(self, state: FixedState, experience: Experience) -> Float[np.ndarray, "2 time envs"]:
+        return np.stack([experience.values, experience.next_values])[..., 0] * state.returns.scale
 
     def estimate(self, state: FixedState, experience: Experience) -> tuple[FixedState, Lesson]:
-        statistics, usual = screened_rewards(state.rewards, experience.rewards)
+        statistics, usual = _screened_rewards(state.rewards, experience.rewards)
         running = running_returns(usual, experience.steps, self._expansion.gamma, state.running_returns)
         weights = self._weighting(experience.steps)
         # Weights get mean 1 over the run, not the rollout, which may hold only late steps of every episode.
@@ -77,11 +78,23 @@ class FixedDiscount:
             self._lams,
             share,
         )
-        metrics = critic_metrics(experience.values.reshape(targets.shape), targets)
+        targets = targets.reshape(experience.values.shape)
+        metrics = critic_metrics(experience.values, targets) | {"horizon": self.expansion(state).horizon}
         if len(self._lams) > 1:
-            gradients = linear_gradients(*experience.linearised(), gains)
+            gradients = linear_gradients(*experience.linearised(), gains[..., None])
             state, metrics["long_trace_share"] = state._replace(trace=state.trace.updated(gradients)), share
-        return state, Lesson(advantages.reshape(rewards.shape), targets.reshape(experience.values.shape), metrics)
+        return state, Lesson(advantages.reshape(rewards.shape), targets, metrics)
+
+
+def _screened_rewards(
+    statistics: RunningStatistics, rewards: Float[np.ndarray, "time envs"]
+) -> tuple[RunningStatistics, Float[np.ndarray, "time envs"]]:
+    """The rewards that may set a scale. A rare one is the objective if it recurs at all, however few steps it fills."""
+    # A reward that has always been the same still has a size.
+    size = np.maximum(
+        np.sqrt(statistics.variance), np.abs(statistics.mean if statistics.samples else np.median(rewards))
+    )
+    return statistics.screened(rewards, size, common=0)
 
 
 def _mixed_estimate(

@@ -1,13 +1,12 @@
 """What every rule for the discount takes and gives."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from taylorpg.expansion import Expansion
-from taylorpg.networks.statistics import RunningStatistics
 
 
 class Experience(NamedTuple):
@@ -20,6 +19,13 @@ class Experience(NamedTuple):
     """Since the episode began."""
     values: Float[np.ndarray, "time envs heads"]
     next_values: Float[np.ndarray, "time envs heads"]
+    units: Float[np.ndarray, "time envs units"]
+    """What the critic's head reads."""
+    next_units: Float[np.ndarray, "time envs units"]
+    head_weights: Float[np.ndarray, "units heads"]
+    time_limit: int | None
+    progress: float
+    """The part of the run that is done."""
     linearised: Callable[[], tuple[Float[np.ndarray, "time envs inputs"], Float[np.ndarray, "time envs outputs"]]]
     """Inputs for a linear stand-in for the actor, and each log-probability's gradient in the actor's outputs."""
 
@@ -31,9 +37,14 @@ class Lesson(NamedTuple):
     """Normalised, and then weighted."""
     targets: Float[np.ndarray, "time envs heads"]
     metrics: dict[str, Any]
+    head: tuple[Float[np.ndarray, "units heads"], Float[np.ndarray, " heads"]] | None = None
+    """Weights and biases for the critic's head to take first, if its outputs have new units."""
 
 
 class Discount(Protocol):
+    UNITS: ClassVar[tuple[str, ...]]
+    """The members of its state that give the critic's outputs their units."""
+
     @property
     def heads(self) -> int:
         """The critic's outputs."""
@@ -46,26 +57,16 @@ class Discount(Protocol):
     def expansion(self, state: Any) -> Expansion:
         """The discount curve in use, or the expansion nearest to it."""
 
-    def plain_values(self, state: Any, outputs: Float[np.ndarray, "*batch heads"]) -> Float[np.ndarray, "*batch"]:
-        """From the critic's outputs to values at that expansion's γ, in the task's own units."""
-
-
-def screened_rewards(
-    statistics: RunningStatistics, rewards: Float[np.ndarray, "time envs"]
-) -> tuple[RunningStatistics, Float[np.ndarray, "time envs"]]:
-    """The rewards that may set a scale. A rare one is the objective if it recurs at all, however few steps it fills."""
-    # A reward that has always been the same still has a size.
-    size = np.maximum(
-        np.sqrt(statistics.variance), np.abs(statistics.mean if statistics.samples else np.median(rewards))
-    )
-    return statistics.screened(rewards, size, common=0)
+    def plain_values(self, state: Any, experience: Experience) -> Float[np.ndarray, "2 time envs"]:
+        """The values before and after each step at that expansion's γ, in the task's own units."""
 
 
 def critic_metrics(
-    values: Float[np.ndarray, "samples heads"], targets: Float[np.ndarray, "samples heads"]
+    values: Float[np.ndarray, "time envs heads"], targets: Float[np.ndarray, "time envs heads"]
 ) -> dict[str, Any]:
     """Explained variance is NaN where the targets do not vary."""
-    errors, variance = (targets - values).T.astype(float), targets.T.astype(float).var(axis=1)
+    errors, targets = (np.array(x.reshape(-1, x.shape[-1]).T, float, order="C") for x in (targets - values, targets))
+    variance = targets.var(axis=1)
     unexplained = np.divide(errors.var(axis=1), variance, out=np.full_like(variance, np.nan), where=variance > 0)
     explained = {f"explained_variance_{head}": 1 - share for head, share in enumerate(unexplained)}
     return {"value_loss": np.mean(errors**2), **explained}

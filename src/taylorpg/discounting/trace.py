@@ -1,12 +1,13 @@
-"""lam "auto": how much of a long trace to take, from the signal and noise of what it adds to the gradient."""
+"""lam "auto" for a fixed discount: how much of a long trace to take, from the signal and noise of what it adds."""
 
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
+from taylorpg.discounting.gradients import blend, signal_and_noise
+
 SHORT_LAM, LONG_LAM = 0.8, 0.99
-GROUPS = 8
 # A bias persists from one update to the next while noise averages out, here over this many updates.
 _UPDATES_AVERAGED = 4
 _NEWEST_SHARE = 0.1
@@ -30,36 +31,11 @@ class TraceEvidence(NamedTuple):
         total = signal + float(self.noise) / _UPDATES_AVERAGED
         return signal / total if total else 1.0
 
-    def updated(self, gradients: Float[np.ndarray, "groups parameters"]) -> "TraceEvidence":
+    def updated(self, gradients: Float[np.ndarray, "groups 1 parameters"]) -> "TraceEvidence":
         """With one more rollout, given as independent estimates of one gradient."""
         if len(gradients) < 2:
             return self
-        noise = gradients.var(axis=0, ddof=1).sum() / len(gradients)
-        signal = np.square(gradients.mean(axis=0)).sum() - noise
-        weight = max(_NEWEST_SHARE, 1 / (self.samples + 1))
-        return TraceEvidence(
-            self.samples + 1, self.signal + weight * (signal - self.signal), self.noise + weight * (noise - self.noise)
+        new = blend(
+            np.array([self.signal, self.noise]), signal_and_noise(gradients).ravel(), _NEWEST_SHARE, self.samples
         )
-
-
-def linear_gradients(
-    features: Float[np.ndarray, "time envs inputs"],
-    residuals: Float[np.ndarray, "time envs outputs"],
-    gains: Float[np.ndarray, "time envs"],
-) -> Float[np.ndarray, "groups parameters"]:
-    """The gradient that `gains` would give a linear policy, from each of up to GROUPS parts of a rollout.
-
-    It stands in for the actor's own, at a small part of the cost. `residuals` say how each
-    action differed from the expected one. Gains are standardised, so that every rollout counts alike.
-    """
-    groups = min(GROUPS, gains.size)
-    gains = (gains - gains.mean()) / (gains.std() or 1.0)
-
-    def grouped(array: np.ndarray) -> np.ndarray:
-        # Environment by environment, since steps that are close in one episode share their noise.
-        rows = array.swapaxes(0, 1).reshape(gains.size, -1)
-        return rows[: len(rows) // groups * groups].reshape(groups, -1, rows.shape[-1])
-
-    pulls = grouped(residuals * gains[..., None])
-    by_weight = grouped(features).swapaxes(1, 2) @ pulls
-    return np.hstack([by_weight.reshape(groups, -1), pulls.sum(axis=1)], dtype=np.float64)
+        return TraceEvidence(self.samples + 1, *new)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from taylorpg.arrays import Array, library_of
+from taylorpg.arrays import Array, Scalar, library_of
 
 _HALF_LOG_TAU = 0.5 * math.log(math.tau)
 _NEVER = -1e9
@@ -34,6 +34,10 @@ class Gaussian(NamedTuple):
 
     def entropy(self) -> Float[Array, ""]:
         return (self.log_std + 0.5 + _HALF_LOG_TAU).sum()
+
+    def saturation(self, bounds: Float[Array, "2 entries"], logit_bound: Scalar) -> PerSample:
+        """The squared distance by which the mean lies outside `bounds`."""
+        return ((self.mean - library_of(self.mean).xp.clip(self.mean, *bounds)) ** 2).sum(-1)
 
     def kl(self, other: "Gaussian") -> PerSample:
         """KL(self ‖ other)."""
@@ -85,6 +89,11 @@ class Categorical(NamedTuple):
     def entropy(self) -> PerSample:
         return -self._expectation(self._log_probs())
 
+    def saturation(self, bounds: Float[Array, "2 entries"], logit_bound: Scalar) -> PerSample:
+        """The squared distance by which the logits lie outside ±`logit_bound`."""
+        xp = library_of(self.logits).xp
+        return (xp.maximum(xp.where(self.possible, xp.abs(self.logits), 0) - logit_bound, 0) ** 2).sum((-2, -1))
+
     def kl(self, other: "Categorical") -> PerSample:
         """KL(self ‖ other)."""
         return self._expectation(self._log_probs() - other._log_probs())
@@ -121,6 +130,9 @@ class Mixed(NamedTuple):
 
     def entropy(self) -> PerSample:
         return self.box.entropy() + self.choice.entropy()
+
+    def saturation(self, bounds: Float[Array, "2 entries"], logit_bound: Scalar) -> PerSample:
+        return self.box.saturation(bounds, logit_bound) + self.choice.saturation(bounds, logit_bound)
 
     def kl(self, other: "Mixed") -> PerSample:
         """KL(self ‖ other)."""

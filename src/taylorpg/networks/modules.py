@@ -96,6 +96,13 @@ class Network(eqx.Module):
         names = {id(array): name for name, array in self.named_arrays().items()}
         return jax.tree.map(lambda array: np.ascontiguousarray(parameters[names[id(array)]].T), self)
 
+    def with_head(
+        self, weights: Float[np.ndarray, "units outputs"], biases: Float[np.ndarray, " outputs"]
+    ) -> "Network":
+        last = len(self.encoder.layers)
+        new = {f"weight{last}": weights.astype(np.float32), f"bias{last}": biases.astype(np.float32)}
+        return self.with_parameters(self.for_numpy() | new)
+
     def ignoring(self, inputs: Bool[np.ndarray, " inputs"]) -> "Network":
         """With no weight on these of the first dense layer's inputs, until it learns some."""
         parameters = self.for_numpy()
@@ -110,9 +117,10 @@ class Reading(NamedTuple):
     units: Float[np.ndarray, "time envs units"]
     """What its head reads."""
     outputs: Float[np.ndarray, "time envs outputs"]
-    next_outputs: Float[Array, "time envs outputs"]
+    next_units: Float[Array, "time envs units"]
     """At the observation after each step, before any reset; None if those were not given."""
-    memories: Float[np.ndarray, "time+1 envs memory"]
+    next_outputs: Float[Array, "time envs outputs"]
+    memories: Float[Array, "time+1 envs memory"]
     """Before each step, and after the last."""
 
 
@@ -132,4 +140,6 @@ def read_rollout(
         if following is not None:
             following = jnp.concatenate([following, _batched(network.cell, following, memories)], axis=-1)
     next_outputs = None if following is None else _batched(network.head, following)
-    return Reading(units, _batched(network.head, units), next_outputs, jnp.concatenate([memory[None], memories]))  # type: ignore[arg-type]
+    return Reading(
+        units, _batched(network.head, units), following, next_outputs, jnp.concatenate([memory[None], memories])
+    )

@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from taylorpg.estimators.ladder import HORIZONS, RUNGS, ladder_weights
 from taylorpg.estimators.window import window_weights
-from taylorpg.expansion import Expansion
-from taylorpg.plotting import panels, steps_axis
+from taylorpg.expansion import DEFAULT_GAMMA, Expansion
+from taylorpg.plotting import log_scale, panels, steps_axis
 from taylorpg.report.page import embed, write_page
 from taylorpg.settings import DiscountSettings, Settings
 from taylorpg.storage.results import CURVE_POINTS, bridged, curve_steps, learning_curve
@@ -33,7 +34,9 @@ _DIAGNOSTICS = {
 def report_run(run: RunFolder) -> Path:
     settings = run.read_settings()
     steps = int(max((row["steps"] for row in run.metrics.rows()), default=0))
-    metrics = list(itertools.islice(run.metrics.rows(), 0, None, 1 + steps // settings.run.batch // _MOST_POINTS))
+    updates = steps // settings.run.batch
+    stride = 1 + updates // _MOST_POINTS
+    metrics = list(itertools.islice(run.metrics.rows(), (updates - 1) % stride, None, stride))
     episodes = sum(1 for _ in run.episodes.rows())
     known = list(metrics[0]) if metrics else []
     from_infos = {name: f"{name[5:]}, as episodes end" for name in known if re.fullmatch(r"info_\w+", name)}
@@ -52,7 +55,12 @@ def report_run(run: RunFolder) -> Path:
         episodes=episodes,
         final_return=run.final_return(steps),
         curve=embed(_learning(run, settings, episodes), run.path, "learning", "The learning curve"),
-        discount=embed(_discount(settings.discount), run.path, "discount", "The discount curve in use"),
+        discount=embed(
+            _chosen_horizon(metrics) if settings.discount.is_automatic else _discount(settings.discount),
+            run.path,
+            "discount",
+            "The discount in use",
+        ),
         diagnostics=diagnostics,
         settings=settings.to_mapping(),
     )
@@ -93,6 +101,27 @@ def _diagnostic(metrics: list[dict[str, float]], name: str, title: str) -> Figur
         axes.plot(*table[~np.isnan(table[:, 1])].T, lw=1)
     axes.set_title(title)
     steps_axis(axes, metrics[-1]["steps"])
+    return figure
+
+
+def _chosen_horizon(metrics: list[dict[str, float]]) -> Figure:
+    figure, (history, curve) = panels(2, size=(3.0, 3.4))
+    history.set(title="The horizon over training", ylabel="steps", ylim=(0.7, 1.5 * HORIZONS[-1]))
+    curve.set(title="The last discount curve", xlabel="steps ahead", ylabel="weight of a reward", ylim=(0, 1.03))
+    log_scale(history, "y")
+    log_scale(curve, "x")
+    if metrics:
+        history.plot([row["steps"] for row in metrics], [row["horizon"] for row in metrics])
+        steps_axis(history, metrics[-1]["steps"])
+        t = np.unique(np.geomspace(1, 4 * HORIZONS[-1], 200).round())
+        curve.plot(
+            t,
+            ladder_weights(np.array([metrics[-1][f"share_{rung}"] for rung in range(RUNGS)]), t),
+            lw=2.5,
+            label="in use",
+        )
+        curve.plot(t, DEFAULT_GAMMA**t, "--", label=f"γ = {DEFAULT_GAMMA}")
+        curve.legend()
     return figure
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from taylorpg.errors import SettingError
+from taylorpg.settings.fields import AUTO
+from taylorpg.settings.groups import FIXING_SETTINGS
 
 MAX_BYTES = 2**20
 
@@ -38,8 +40,10 @@ def setting_keys(table: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def with_overrides(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """`overrides` laid over `base`. Keyword arguments of the task are overridden one by one."""
+    """`overrides` laid over `base`. Keywords of the task go one by one, and a fixed discount replaces "auto"."""
     merged = {**base, **overrides}
+    if base.get("gamma") == AUTO and "gamma" not in overrides and overrides.keys() & FIXING_SETTINGS:
+        del merged["gamma"]
     tables = [layer.get("env_kwargs") for layer in (base, overrides)]
     if isinstance(tables[0], Mapping) and isinstance(tables[1], Mapping):
         merged["env_kwargs"] = {**tables[0], **tables[1]}

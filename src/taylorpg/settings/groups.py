@@ -6,11 +6,16 @@ from typing import Any
 
 from taylorpg.errors import SettingError
 from taylorpg.estimators import WEIGHTINGS, Weighting
+from taylorpg.estimators.ladder import HORIZONS, RUNGS
 from taylorpg.expansion import DEFAULT_GAMMA, DEFAULT_ORDER, Expansion, default_gamma_prime
 from taylorpg.settings.fields import AUTO, Group, setting
 
-MINIBATCH, RECURRENT_MINIBATCH = 128, 512
+# For each learner, its learning rate and minibatch.
+_LEARNERS = {"adaptive": (1e-3, 256), "classic": (6e-4, 128)}
+RECURRENT_MINIBATCH = 512
 SHORTEST_SEQUENCE, LONGEST_SEQUENCE = 8, 64
+# Giving any of these asks for a fixed discount.
+FIXING_SETTINGS = ("gamma_prime", "order", "advantage", "weighting", "weight_order")
 _WINDOW, _PPO, _TRPO = ("advantage", "window"), ("algo", "ppo"), ("algo", "trpo")
 
 
@@ -66,7 +71,15 @@ class RunSettings(Group):
 
 @dataclass(frozen=True)
 class DiscountSettings(Group):
-    gamma: float = setting(DEFAULT_GAMMA, float, "γ, the discount that the critic learns at.", 0, 1)
+    gamma: float | str = setting(
+        None,
+        float,
+        f"γ, the discount that the critic learns at. Default: auto, which lets the run's data choose the horizon; or "
+        f"{DEFAULT_GAMMA} if gamma_prime, order, advantage or weighting is given.",
+        0,
+        1,
+        word=AUTO,
+    )
     gamma_prime: float | None = setting(
         None, float, "γ', the discount to reach for. Default: 1, or 1 − 1/T for a short task or a weighting.", 0, 1
     )
@@ -74,15 +87,30 @@ class DiscountSettings(Group):
         None, int, f"K, the order of the expansion; 0 is ordinary PPO or TRPO. Default: {DEFAULT_ORDER}.", 0, 1000
     )
     lam: float | str = setting(AUTO, float, "λ, as in GAE, or auto to let the run's data choose.", 0, 1, word=AUTO)
-    advantage: str = setting("heads", str, "A critic head per order, or the paper's window.", "heads", "window")
+    advantage: str = setting(
+        None, str, "A critic head per order (the default), or the paper's window.", "heads", "window"
+    )
     window: int = setting(10, int, "H, the steps in the window.", 1, 1000, only=_WINDOW)
     eta: float = setting(0.01, float, "η, the share of the window's term.", 0, 1, only=_WINDOW)
-    weighting: str = setting("uniform", str, "The weight of an episode's step t in the update.", *WEIGHTINGS)
+    weighting: str = setting(
+        None, str, "The weight of an episode's step t in the update. Default: uniform.", *WEIGHTINGS
+    )
     weight_order: int | None = setting(None, int, "The order of weighting taylor. Default: 100.", 0, 10**6)
     time_limit: str = setting("bootstrap", str, "What a time limit means.", "bootstrap", "observe", "terminal")
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        given = [name for name in FIXING_SETTINGS if getattr(self, name) is not None]
+        if self.gamma == AUTO and given:
+            raise SettingError(
+                f'{given[0]} belongs to a fixed discount. Drop it, or give gamma a number in place of "auto".'
+            )
+        if self.gamma == AUTO or (self.gamma is None and not given):
+            object.__setattr__(self, "gamma", AUTO)
+            return
+        for name, default in (("gamma", DEFAULT_GAMMA), ("advantage", "heads"), ("weighting", "uniform")):
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, default)
         if self.advantage == "window" and self.expansion.order > 1:
             raise SettingError(f"advantage 'window' has orders 0 and 1. For order {self.order} use 'heads'.")
         if self.advantage == "window" and self.weighting == "full":
@@ -96,11 +124,18 @@ class DiscountSettings(Group):
                 "time_limit 'observe' needs a task with a time limit. "
                 "Give it the keyword max_episode_steps, or wrap it in gymnasium.wrappers.TimeLimit."
             )
+        if self.is_automatic:
+            return self
         expansion = self._expansion(limit)
         return replace(self, gamma_prime=expansion.gamma_prime, order=expansion.order)
 
     @property
+    def is_automatic(self) -> bool:
+        return self.gamma == AUTO
+
+    @property
     def expansion(self) -> Expansion:
+        """Of a fixed discount."""
         return self._expansion(None)
 
     @property
@@ -111,12 +146,14 @@ class DiscountSettings(Group):
     @property
     def heads(self) -> int:
         """The critic's outputs."""
-        return 1 if self.uses_window else self.expansion.order + 1
+        return RUNGS if self.is_automatic else 1 if self.uses_window else self.expansion.order + 1
 
     def step_weighting(self) -> Weighting:
         return Weighting(self.weighting, self.expansion, self.weight_order)
 
     def describe(self) -> str:
+        if self.is_automatic:
+            return f"an automatic horizon, from 1 to {HORIZONS[-1]:,.0f} steps"
         expansion = self.expansion
         line = (
             f"γ = {expansion.gamma:.10g}, γ' = {expansion.gamma_prime:.10g}, "
@@ -130,32 +167,40 @@ class DiscountSettings(Group):
         return line
 
     def _expansion(self, limit: int | None) -> Expansion:
-        gamma_prime = self.gamma_prime
+        gamma, gamma_prime = float(self.gamma), self.gamma_prime
         if gamma_prime is None:
             weighted = self.weighting != "uniform"
-            gamma_prime = default_gamma_prime(self.gamma, limit, order_given=bool(self.order), weighted=weighted)
-        return Expansion(self.gamma, gamma_prime, DEFAULT_ORDER if self.order is None else self.order)
+            gamma_prime = default_gamma_prime(gamma, limit, order_given=bool(self.order), weighted=weighted)
+        return Expansion(gamma, gamma_prime, DEFAULT_ORDER if self.order is None else self.order)
 
 
 @dataclass(frozen=True)
 class OptimiserSettings(Group):
     algo: str = setting("ppo", str, "The policy update.", "ppo", "trpo")
-    minibatch: int = setting(None, int, f"Samples per gradient step. Default: {MINIBATCH}, or all if fewer.", 1, 10**8)
+    learner: str = setting("adaptive", str, "Whether to adapt step sizes and inputs to the task.", *_LEARNERS)
+    minibatch: int = setting(None, int, "Samples per gradient step. Default: 256, or all if fewer.", 1, 10**8)
     epochs: int = setting(10, int, "Passes over each rollout.", 1, 1000)
-    learning_rate: float = setting(6e-4, float, "Adam's first step size; it falls linearly to 0.", 1e-12, 1)
+    learning_rate: float = setting(None, float, "Adam's first step size. Default: 0.001.", 1e-12, 1)
+    schedule: str = setting("linear", str, "How that changes over the run.", "linear", "cosine", "constant")
     max_grad_norm: float = setting(0.5, float, "Each network's gradient is clipped to this.", 1e-12, 1e12)
     entropy_bonus: float = setting(0.0, float, "The weight of the policy's entropy.", 0, 100)
     clip: float = setting(0.2, float, "PPO's clipping range.", 1e-12, 100, only=_PPO)
     max_kl: float = setting(0.01, float, "TRPO's trust region.", 1e-12, 100, only=_TRPO)
 
+    @property
+    def is_adaptive(self) -> bool:
+        return self.learner == "adaptive"
+
     def for_batch(self, batch: int, recurrent: bool) -> "OptimiserSettings":
-        """With the minibatch filled in, for `batch` samples per update."""
+        """With the minibatch and the learning rate filled in, for `batch` samples per update."""
         if self.minibatch is not None and self.minibatch > batch:
             raise SettingError(
                 f"minibatch ({self.minibatch}) is more than envs × rollout ({batch}). "
                 "Lower minibatch, or raise envs or rollout."
             )
-        return replace(self, minibatch=self.minibatch or min(RECURRENT_MINIBATCH if recurrent else MINIBATCH, batch))
+        rate, minibatch = _LEARNERS[self.learner]
+        minibatch = min(RECURRENT_MINIBATCH if recurrent else minibatch, batch)
+        return replace(self, minibatch=self.minibatch or minibatch, learning_rate=self.learning_rate or rate)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 # Settings that format 1 lacked, each with the value under which its runs were made.
-FORMAT_1_SETTINGS: dict[str, Any] = {"action_masks": False, "action_scale": "bounds"}
+FORMAT_1_SETTINGS: dict[str, Any] = {"action_masks": False, "action_scale": "bounds", "learner": "classic"}
 
 
 def migrate_settings(stored: Mapping[str, Any]) -> dict[str, Any]:

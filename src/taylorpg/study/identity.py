@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from taylorpg.settings import FIELDS, Settings
 from taylorpg.storage.files import DamagedFile
+from taylorpg.storage.migrations import FORMAT_1_SETTINGS
 from taylorpg.storage.paths import slug
 from taylorpg.storage.results import FINISHED, Result
 from taylorpg.storage.study import Entry, StudyFolder
@@ -26,10 +27,11 @@ _IN_EVERY_KEY = frozenset(
 
 def run_key(settings: Settings, revision: int = REVISION, code: str = "") -> str:
     """Names a run by all that decides its result, so that it cannot meet the result of another."""
+    implied = {name: [value] for name, value in FORMAT_1_SETTINGS.items()} if revision == 1 else {}
     values = {
-        name: v
-        for name, v in settings.to_mapping().items()
-        if name in _IN_EVERY_KEY or v not in (FIELDS[name].default, [])
+        name: value
+        for name, value in settings.to_mapping().items()
+        if name in _IN_EVERY_KEY or value not in (FIELDS[name].default, [], *implied.get(name, ()))
     }
     text = json.dumps(
         values | ({"revision": revision, "code": code} if revision > 1 else {}), sort_keys=True, default=str

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from taylorpg.errors import SettingError, suggest
-from taylorpg.settings import Settings
+from taylorpg.expansion import DEFAULT_GAMMA
+from taylorpg.settings import AUTO, Settings
 
 MATCHED = "matched"
 PRESETS: dict[str, dict[str, Any]] = {
@@ -14,6 +15,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "ppo": {"order": 0, "algo": "ppo"},
     "trpo": {"order": 0, "algo": "trpo"},
     "taylor": {},
+    AUTO: {},
     MATCHED: {},
     "paper-ppo": {"gamma": 0.99, "order": 0},
     "paper-advantages": {"gamma": 0.99, "gamma_prime": 0.999, "order": 1, "advantage": "window"},
@@ -23,7 +25,14 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 # The paper's λ and learning rate, and the usual sizes where it gives none.
-_PAPER_TRAINER = {"lam": 0.95, "learning_rate": 3e-4, "rollout": 256, "minibatch": 64}
+_PAPER_TRAINER = {
+    "gamma": DEFAULT_GAMMA,
+    "learner": "classic",
+    "lam": 0.95,
+    "learning_rate": 3e-4,
+    "rollout": 256,
+    "minibatch": 64,
+}
 # Words by which a reader would take a method for something that the defaults are not.
 _PLAIN_WORDS = {"ppo", "trpo", "plain", "vanilla", "baseline", "control", "standard", "gae", "matched", "paper"}
 _OTHER_ALGORITHMS = {"a2c", "a3c", "ddpg", "dqn", "reinforce", "sac", "td3", "sb3"}
@@ -39,25 +48,29 @@ def preset_for(name: str, chosen: Any, given: Mapping[str, Any]) -> str:
     # Also "ppo2", "PlainPPO" and the like.
     parts = {*words, *re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())}
     says_plain = parts & _PLAIN_WORDS and not parts & {"taylor", "default", "auto", "ours"}
-    is_misspelt = difflib.get_close_matches(spelt, PRESETS.keys() - {"taylor"}, cutoff=0.75)
+    is_misspelt = difflib.get_close_matches(spelt, PRESETS.keys() - {"taylor", AUTO}, cutoff=0.75)
     if (
         ((says_plain or is_misspelt) and "order" not in given)
         or ("trpo" in parts and "algo" not in given)
         or parts & _OTHER_ALGORITHMS
     ):
         raise SettingError(
-            'it would run the Taylor default, which its name does not suggest. Say what it is: preset = "ppo" or '
-            f'"trpo" for no expansion, preset = "taylor" for the default, or another of: {", ".join(PRESETS)}.'
+            'it would run the defaults, which its name does not suggest. Say what it is: preset = "ppo" or '
+            f'"trpo" for no expansion, preset = "auto" for the defaults, or another of: {", ".join(PRESETS)}.'
         )
-    return "taylor"
+    return "taylor" if "taylor" in parts else AUTO
 
 
 def preset_defaults(preset: str) -> dict[str, Any]:
     """What a preset has in place of the library's defaults. Unlike its own settings, these yield to any other."""
-    return _PAPER_TRAINER if preset.startswith("paper-") else {}
+    if preset.startswith("paper-"):
+        return _PAPER_TRAINER
+    return {} if preset == AUTO else {"gamma": DEFAULT_GAMMA}
 
 
 def plain_at_the_same_horizon(settings: Settings) -> Settings:
+    if settings.discount.is_automatic:
+        raise SettingError("an automatic horizon has no one γ to match. Give gamma a number, or drop it.")
     expansion = settings.discount.expansion
     # Rounding errors in the horizon must neither pass γ' nor give a run another key on another machine.
     gamma = min(round(1 - 1 / expansion.horizon, 12), expansion.gamma_prime)

@@ -14,7 +14,7 @@ from taylorpg.training.progress import Callback, Progress
 
 @contextlib.contextmanager
 def progress_bar(task: str, settings: Settings, start: int) -> Iterator[Callback]:
-    """A callback that shows return, speed and time left: live on a terminal, and each tenth in a log."""
+    """A callback that shows return, horizon, speed and time left: live on a terminal, and each tenth in a log."""
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     console.print(settings.describe(task))
     # Rich draws in a notebook only with widgets, which a plain one lacks.
@@ -37,7 +37,10 @@ def progress_bar(task: str, settings: Settings, start: int) -> Iterator[Callback
         speed = progress.steps / progress.metrics["seconds"]
         minutes, seconds = divmod(round((total - progress.steps) / speed), 60)
         share = progress.steps / total
-        text = f"{share:4.0%}  return {recent_return}  {speed:,.0f} steps/s  {minutes}:{seconds:02} left"
+        text = (
+            f"{share:4.0%}  return {recent_return}  horizon {progress.metrics['horizon']:,.0f}  "
+            f"{speed:,.0f} steps/s  {minutes}:{seconds:02} left"
+        )
         bar.update(line, completed=progress.steps, description=text)
         if in_notebook:
             print(f"\r{'█' * round(20 * share):░<20} {text}    ", end="\n" * (share == 1), flush=True)

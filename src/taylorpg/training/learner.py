@@ -17,6 +17,7 @@ from taylorpg.networks.architecture import Architecture
 from taylorpg.networks.statistics import RunningStatistics
 from taylorpg.seeding import Stream
 from taylorpg.settings import Settings
+from taylorpg.training.pace import learning_rates, next_pace
 from taylorpg.training.sampling import Sampling
 from taylorpg.training.state import TrainState
 from taylorpg.training.view import View
@@ -30,7 +31,7 @@ class Learner:
 
     def __init__(self, architecture: Architecture, settings: Settings, second_thread: Executor | None = None) -> None:
         self._architecture, self._second_thread = architecture, second_thread
-        self._run, self._optimiser, self._time_limit = settings.run, settings.optimiser, settings.discount.time_limit
+        self._run, self._optimiser, self._settings = settings.run, settings.optimiser, settings
         self._discount = choose_discount(settings.discount)
         self._algorithm = choose_algorithm(architecture, settings.optimiser)
         self._sampling = Sampling(
@@ -44,7 +45,7 @@ class Learner:
         statistics, _ = state.observations.screened(seen, known_std, _COMMON_OBSERVATION)
         if not state.observations.samples:
             state = state._replace(observations=statistics)
-        view = View(state, state.policy(self._architecture), rollout, self._time_limit)
+        view = View(state, state.policy(self._architecture), rollout, self._settings)
         discount, lesson = self._discount.estimate(state.discount, view.experience)
         state, metrics = self._learn(state._replace(discount=discount), view, lesson)
         _require_finite(state, metrics)
@@ -57,20 +58,25 @@ class Learner:
 
     def _learn(self, state: TrainState, view: View, lesson: Lesson) -> tuple[TrainState, dict[str, Any]]:
         run, optimiser, sampling = self._run, self._optimiser, self._sampling
-        rate = np.float32(optimiser.learning_rate * (1 - state.updates / run.updates))
+        progress = state.updates / run.updates
+        rate, critic_rate = map(np.float32, learning_rates(optimiser, progress, state.pace))
+        if lesson.head:
+            state = state._replace(critic=state.critic._replace(network=state.critic.network.with_head(*lesson.head)))
         rng = Stream.MINIBATCHES.generator(run.seed, state.updates)
         minibatches = draw_minibatches(
             rng, sampling.count(run.batch), sampling.count(optimiser.minibatch), optimiser.epochs
         )
-        inputs, targets = sampling.samples((view.inputs, lesson.targets))
-        samples = Samples(inputs, *sampling.samples((view.rollout.actions, lesson.advantages, view.rollout.masks)))
+        targets, advantages = (array.astype(np.float32, copy=False) for array in (lesson.targets, lesson.advantages))
+        inputs, targets = sampling.samples((view.inputs, targets))
+        samples = Samples(inputs, *sampling.samples((view.rollout.actions, advantages, view.rollout.masks)))
         if self._architecture.recurrent:
             samples = samples._replace(inputs=inputs._replace(memory=sampling.first_of_each(view.actor.memories)))
             inputs = inputs._replace(memory=sampling.first_of_each(view.critic.memories))
-        fitting = (state.critic, inputs, targets, minibatches, rate, optimiser.max_grad_norm)
+        fitting = (state.critic, inputs, targets, minibatches, critic_rate, optimiser.max_grad_norm)
         critic = self._second_thread.submit(fit_critic, *fitting) if self._second_thread else None
-        actor, metrics = self._algorithm.update(state.actor, samples, minibatches, rate)
+        actor, metrics = self._algorithm.update(state.actor, samples, minibatches, rate, np.float32(progress))
         state = state._replace(actor=actor, critic=critic.result() if critic else fit_critic(*fitting))
+        state = state._replace(pace=next_pace(optimiser, state.pace, float(metrics["kl"])))
         return state, metrics | lesson.metrics | {"learning_rate": rate}
 
     def _with_statistics(self, state: TrainState, statistics: RunningStatistics) -> TrainState:

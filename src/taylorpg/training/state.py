@@ -30,6 +30,8 @@ class TrainState(NamedTuple):
     episodes_ended: int
     seconds: float
     actor: Trainable
+    pace: float
+    """The share of the scheduled learning rate that the actor takes."""
     critic: Trainable
     critic_memory: Float[np.ndarray, "envs memory"]
     observations: RunningStatistics
@@ -46,6 +48,7 @@ class TrainState(NamedTuple):
             episodes_ended=0,
             seconds=0.0,
             actor=Trainable.of(initial_actor(architecture, settings.network.log_std, rng)),
+            pace=1.0,
             critic=Trainable.of(initial_critic(architecture, discount.heads, rng)),
             critic_memory=np.zeros((settings.run.envs, architecture.memory_units), np.float32),
             observations=RunningStatistics.empty(architecture.interface.observations.entries),

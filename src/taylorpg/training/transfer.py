@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from taylorpg.algorithms.descent import Trainable
+from taylorpg.discounting import choose_discount
 from taylorpg.networks.agent import load
 from taylorpg.networks.architecture import Architecture
 from taylorpg.settings import Settings
@@ -31,6 +32,6 @@ def transferred(state: TrainState, architecture: Architecture, settings: Setting
     if (theirs.discount.gamma, theirs.discount.heads) != (settings.discount.gamma, settings.discount.heads):
         return state
     old = load_state(source, checkpoint, replace(architecture, interface=policy.architecture.interface), theirs)
-    # Whatever the discount keeps for each environment starts anew.
-    own = {name: getattr(state.discount, name) for name in state.discount._fields if name.startswith("running_")}
-    return state._replace(critic=Trainable.of(old.critic.network), discount=old.discount._replace(**own))
+    # The units of the critic's outputs come with it. All else that the discount has seen was of the old task.
+    units = {name: getattr(old.discount, name) for name in choose_discount(settings.discount).UNITS}
+    return state._replace(critic=Trainable.of(old.critic.network), discount=state.discount._replace(**units))

@@ -9,25 +9,39 @@ from taylorpg.collect.rollout import Rollout
 from taylorpg.discounting import Experience
 from taylorpg.networks.modules import Reading, read_rollout
 from taylorpg.networks.policy import Policy
+from taylorpg.settings import Settings
 from taylorpg.training.state import TrainState
 
 
 class View:
     """Observations are scaled just as `policy`, which collected them, saw them."""
 
-    def __init__(self, state: TrainState, policy: Policy, rollout: Rollout, time_limit: str) -> None:
+    def __init__(self, state: TrainState, policy: Policy, rollout: Rollout, settings: Settings) -> None:
         self._state, self._policy, self.rollout, steps = state, policy, rollout, rollout.steps[:-1]
         self.inputs = policy.inputs(rollout.observations[:-1], steps)
         following = policy.inputs(rollout.next_observations, steps + 1)
         self.critic = read_rollout(state.critic.network, self.inputs, following, state.critic_memory)
         self._is_plain = not (self.inputs.images or policy.architecture.recurrent)
-        self._terminated = rollout.true_ends(time_limit, policy.architecture.interface.time_limit)
+        self._settings = settings
 
     @property
     def experience(self) -> Experience:
-        rollout, critic = self.rollout, self.critic
-        steps = rollout.rewards, self._terminated, rollout.truncated, rollout.steps[:-1]
-        return Experience(*steps, critic.outputs, critic.next_outputs, self._linearised)
+        state, rollout, settings = self._state, self.rollout, self._settings
+        limit = self._policy.architecture.interface.time_limit
+        return Experience(
+            rewards=rollout.rewards,
+            terminated=rollout.true_ends(settings.discount.time_limit, limit),
+            truncated=rollout.truncated,
+            steps=rollout.steps[:-1],
+            values=self.critic.outputs,
+            next_values=self.critic.next_outputs,
+            units=self.critic.units,
+            next_units=self.critic.next_units,
+            head_weights=np.asarray(state.critic.network.head.weight).T,
+            time_limit=limit,
+            progress=state.updates / settings.run.updates,
+            linearised=self._linearised,
+        )
 
     @cached_property
     def actor(self) -> Reading:

@@ -1,0 +1,122 @@
+"""gamma "auto": the critic learns every rung of a ladder, and the actor heeds the bands that the data bear out."""
+
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from taylorpg.discounting.bands import BandEvidence
+from taylorpg.discounting.gradients import blend, linear_gradients, ratio, signal_and_noise
+from taylorpg.discounting.rule import Experience, Lesson, critic_metrics
+from taylorpg.discounting.trace import LONG_LAM, SHORT_LAM
+from taylorpg.estimators.ladder import (
+    GAMMAS,
+    HORIZONS,
+    RUNGS,
+    ByRung,
+    PerRung,
+    centred_errors,
+    ladder_horizon,
+    rung_advantages,
+    rung_weights,
+)
+from taylorpg.expansion import Expansion
+from taylorpg.settings import AUTO, DiscountSettings
+
+CRITIC_LAMS = np.maximum(0.8, 1 - 64 / HORIZONS)
+LONG_SHARE = 0.05
+SWEEPS = 3
+# A rung that the actor ignores still learns, slowly, so that it can earn its share back.
+_LEAST_PULL = 0.1
+_RIDGE, _NEWEST_SCALE = 0.03, 0.3
+# A reward counts as at most this many times the largest before it, so that one wild reading cannot swamp the values.
+_WILD = 100.0
+
+Weights = Float[np.ndarray, "units rungs"]
+
+
+class LadderState(NamedTuple):
+    scales: PerRung
+    """The unit of each of the critic's outputs."""
+    peak_reward: Float[np.ndarray, ""]
+    shares: PerRung
+    evidence: BandEvidence
+
+
+class _Values:
+    """A rollout's values and advantages for any weights of the critic's head, in the task's own units."""
+
+    def __init__(self, experience: Experience, rewards: Float[np.ndarray, "time envs"]) -> None:
+        self._rewards, self._terminated = rewards, experience.terminated
+        self._ended = experience.terminated | experience.truncated
+        self.centre = experience.units.mean(axis=(0, 1), dtype=np.float64)
+        self.units, self._next_units = experience.units - self.centre, experience.next_units - self.centre
+
+    def __call__(self, weights: Weights, lams: Sequence[float | PerRung]) -> tuple[ByRung, ...]:
+        """The values, which have mean 0, and then the advantages for each λ."""
+        values = self.units @ weights
+        errors, _ = centred_errors(self._rewards, self._terminated, values, self._next_units @ weights)
+        return values, *rung_advantages(errors, self._ended, lams)
+
+    def refitted(self, weights: Weights, values: ByRung, errors: ByRung, pull: PerRung) -> tuple[Weights, ByRung]:
+        """Weights after sweeps of least squares, and the targets that those give.
+
+        One rollout's trace reaches only so far. Each sweep carries values further before the actor commits itself,
+        and is held back as far as the critic is seen to miss.
+        """
+        missed = ratio(errors.var(axis=(0, 1)), (values + errors).var(axis=(0, 1)))
+        rows = self.units.reshape(self._rewards.size, -1)
+        spectrum, basis = np.linalg.eigh(rows.T @ rows / len(rows))
+        gains = pull / (np.maximum(spectrum, 0)[:, None] + _RIDGE * missed + 1e-6)
+        for _ in range(SWEEPS):
+            weights = weights + basis @ (gains * (basis.T @ (rows.T @ errors.reshape(-1, RUNGS)))) / len(rows)
+            values, errors = self(weights, [CRITIC_LAMS])
+        return weights, values + pull * errors
+
+
+class AutomaticDiscount:
+    UNITS: ClassVar[tuple[str, ...]] = ("scales",)
+    heads = RUNGS
+
+    def __init__(self, settings: DiscountSettings) -> None:
+        self._lams = (SHORT_LAM, LONG_LAM) if settings.lam == AUTO else (float(settings.lam),) * 2
+
+    def initial_state(self, num_envs: int) -> LadderState:
+        return LadderState(np.zeros(RUNGS), np.zeros(()), np.ones(RUNGS), BandEvidence.empty())
+
+    def estimate(self, state: LadderState, experience: Experience) -> tuple[LadderState, Lesson]:
+        largest = _WILD * state.peak_reward or np.inf
+        rewards = experience.rewards.clip(-largest, largest)
+        evaluate, weights = _Values(experience, rewards), experience.head_weights * state.scales
+        values, errors, short, long, whole = evaluate(weights, [CRITIC_LAMS, *self._lams, 1.0])
+        by_rung = short + LONG_SHARE * (long - short)
+        gradients = signal_and_noise(linear_gradients(*experience.linearised(), by_rung))
+        evidence = state.evidence.updated(values, values + whole, gradients, experience)
+        shares = evidence.shares(experience.time_limit, experience.progress)
+        advantages = by_rung @ rung_weights(shares)
+
+        weights, targets = evaluate.refitted(weights, values, errors, np.maximum(shares, _LEAST_PULL))
+        # Each output is standardised, and the head rescaled so as to keep its values.
+        level = targets.mean(axis=(0, 1))
+        scales = np.sqrt(blend(state.scales**2, targets.var(axis=(0, 1)), _NEWEST_SCALE, state.evidence.updates))
+        head = ratio(weights, scales), ratio(-evaluate.centre @ weights - level, scales)
+        metrics = critic_metrics(ratio(values, scales), ratio(values + errors, scales))
+        metrics |= {"horizon": ladder_horizon(shares)} | {f"share_{rung}": shares[rung] for rung in range(RUNGS)}
+        lesson = Lesson(
+            ratio(advantages - advantages.mean(), advantages.std()), ratio(targets - level, scales), metrics, head
+        )
+        return LadderState(scales, np.abs(rewards).max(initial=state.peak_reward), shares, evidence), lesson
+
+    def expansion(self, state: LadderState) -> Expansion:
+        gamma = GAMMAS[_nearest_rung(state)]
+        return Expansion(gamma, gamma, 0)
+
+    def plain_values(self, state: LadderState, experience: Experience) -> Float[np.ndarray, "2 time envs"]:
+        values = np.stack([experience.values, experience.next_values]) * state.scales
+        _, level = centred_errors(experience.rewards, experience.terminated, *values)
+        return (values + level)[..., _nearest_rung(state)]
+
+
+def _nearest_rung(state: LadderState) -> int:
+    return round(state.shares.sum()) - 1
