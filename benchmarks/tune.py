@@ -3,7 +3,7 @@
     tune.py                                                       the ablation
     tune.py --seeds 0 1 --tasks Hopper-v5=1e6 --arm "training.pace.TARGET_KL=0.02 epochs=5"
 
-An arm is a list of settings, and of constants named by their module. Each run is in this process, which so compiles
+ID=STEPS:STOP ends a run of STEPS early. An arm is a list of settings, and of constants named by their module. Each run is in this process, which so compiles
 once for all of them; start one such process for each core.
 """
 
@@ -11,8 +11,11 @@ import argparse
 import ast
 import contextlib
 import importlib
+import sys
 from statistics import median
 from unittest import mock
+
+import numpy as np
 
 import taylorpg
 
@@ -28,13 +31,23 @@ ABLATION = {
 
 
 def final_return(task, seed, arm):
+    """Also prints the run's course: each eighth's mean return, horizon and KL."""
     env, steps = task.split("=")
-    values = {name: ast.literal_eval(value) for name, value in (word.split("=") for word in arm.split())}
+    steps, _, stop = steps.partition(":")
+    values, rows = {name: ast.literal_eval(value) for name, value in (word.split("=") for word in arm.split())}, []
+
+    def watch(progress):
+        rows.append([progress.metrics.get(name, np.nan) for name in ("mean_return", "horizon", "kl")])
+        return progress.steps < float(stop or "inf")
+
     with contextlib.ExitStack() as stack:
         for module, _, constant in [name.rpartition(".") for name in values if "." in name]:
             value = values.pop(f"{module}.{constant}")
             stack.enter_context(mock.patch.object(importlib.import_module(f"taylorpg.{module}"), constant, value))
-        agent = taylorpg.train(env, steps=float(steps), seed=seed, workers=1, progress=False, **values)
+        agent = taylorpg.train(env, steps=float(steps), seed=seed, workers=1, progress=False, callback=watch, **values)
+    course = np.array([np.ma.masked_invalid(part).mean(axis=0) for part in np.array_split(rows, 8)]).T
+    columns = " | ".join(" ".join(f"{value:.4g}" for value in row) for row in course)
+    print(f"{task} seed {seed} [{arm}]: {agent.summary.final_return:.5g}\n    {columns}", file=sys.stderr, flush=True)
     return agent.summary.final_return
 
 

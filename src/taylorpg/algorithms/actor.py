@@ -26,7 +26,7 @@ class Samples(NamedTuple):
 
 @dataclass(frozen=True)
 class ActorUpdate:
-    """Subclasses add `update(actor, samples, minibatches, learning_rate, progress)`: the new actor and its metrics."""
+    """Subclasses add `update(actor, samples, minibatches, step_size, progress)`: the new actor and its metrics."""
 
     architecture: Architecture
     entropy_bonus: float

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from taylorpg.algorithms.descent import Minibatches, Trainable, descend
+from taylorpg.algorithms.descent import Minibatches, StepSize, Trainable, descend
 from taylorpg.compiling import compiled
 from taylorpg.networks.inputs import Inputs
 from taylorpg.networks.modules import Network
@@ -15,10 +15,10 @@ def fit_critic(
     inputs: Inputs,
     targets: Float[Array, "*batch heads"],
     minibatches: Minibatches,
-    learning_rate: Float[Array, ""],
+    step_size: StepSize,
     max_grad_norm: float,
 ) -> Trainable:
     def loss(network: Network, rows: tuple[Inputs, Array]) -> Float[Array, ""]:
         return jnp.mean((network(rows[0]) - rows[1]) ** 2)
 
-    return descend(loss, critic, (inputs, targets), minibatches, learning_rate, max_grad_norm)
+    return descend(loss, critic, (inputs, targets), minibatches, step_size, max_grad_norm)

@@ -8,13 +8,13 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from taylorpg.algorithms.actor import ActorUpdate, Samples
-from taylorpg.algorithms.descent import Minibatches, Trainable, descend
+from taylorpg.algorithms.descent import Minibatches, StepSize, Trainable, descend
 from taylorpg.arrays import Scalar
 from taylorpg.compiling import compiled_method
 from taylorpg.networks.modules import Network
 
 # A small cost beyond these lets a saturated policy come back. The logits' bound widens as the run ends.
-SATURATION_COST, _MEAN_MARGIN, _LOGIT_BOUND = 0.01, 0.5, 1.5
+SATURATION_COST, _MEAN_MARGIN, _LOGIT_BOUND = 0.01, 0.5, 2.0
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class PPO(ActorUpdate):
         actor: Trainable,
         samples: Samples,
         minibatches: Minibatches,
-        learning_rate: Float[Array, ""],
+        step_size: StepSize,
         progress: Float[Array, ""],
     ) -> tuple[Trainable, dict[str, Array]]:
         old = self.distribution_of_all(actor.network, samples)
@@ -54,7 +54,7 @@ class PPO(ActorUpdate):
             actor,
             (samples, old_log_probs),
             minibatches,
-            learning_rate,
+            step_size,
             self.max_grad_norm,
         )
         new = self.distribution_of_all(actor.network, samples)

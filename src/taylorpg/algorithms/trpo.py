@@ -10,7 +10,7 @@ from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array, Bool, Float
 
 from taylorpg.algorithms.actor import ActorUpdate, Samples
-from taylorpg.algorithms.descent import Minibatches, Trainable
+from taylorpg.algorithms.descent import Minibatches, StepSize, Trainable
 from taylorpg.compiling import compiled_method
 
 CG_STEPS = 10
@@ -57,7 +57,7 @@ class TRPO(ActorUpdate):
         actor: Trainable,
         samples: Samples,
         minibatches: Minibatches,
-        learning_rate: Float[Array, ""],
+        step_size: StepSize,
         progress: Float[Array, ""],
     ) -> tuple[Trainable, dict[str, Array]]:
         """One step on all samples: the other arguments concern only PPO."""

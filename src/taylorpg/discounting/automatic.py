@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from taylorpg.discounting.bands import BandEvidence
-from taylorpg.discounting.gradients import blend, linear_gradients, ratio, signal_and_noise
+from taylorpg.discounting.gradients import blend, in_groups, linear_gradients, ratio, signal_and_noise
 from taylorpg.discounting.rule import Experience, Lesson, critic_metrics
 from taylorpg.discounting.trace import LONG_LAM, SHORT_LAM
 from taylorpg.estimators.ladder import (
@@ -18,15 +18,20 @@ from taylorpg.estimators.ladder import (
     PerRung,
     centred_errors,
     ladder_horizon,
+    mean,
     rung_advantages,
     rung_weights,
+    variance,
 )
 from taylorpg.expansion import Expansion
 from taylorpg.settings import AUTO, DiscountSettings
 
-CRITIC_LAMS = np.maximum(0.8, 1 - 64 / HORIZONS)
-LONG_SHARE = 0.05
+CRITIC_LAMS = np.maximum(0.8, 1 - 8 / HORIZONS)
+# The actor's least share of the long trace. It takes more only where that is hardly noisier than the short one.
+LONG_SHARE, QUIET = 0.1, 0.4
 SWEEPS = 3
+# A sweep moves a rung only as far as its fit is above this many times the noise between environments.
+SHRINK = 1.5
 # A rung that the actor ignores still learns, slowly, so that it can earn its share back.
 _LEAST_PULL = 0.1
 _RIDGE, _NEWEST_SCALE = 0.03, 0.3
@@ -44,6 +49,12 @@ class LadderState(NamedTuple):
     evidence: BandEvidence
 
 
+def _product(units: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """In the units' single precision, though the numbers may lie outside its range."""
+    largest = np.float64(np.abs(numbers).max() or 1)
+    return units @ (numbers / largest).astype(np.float32) * largest
+
+
 class _Values:
     """A rollout's values and advantages for any weights of the critic's head, in the task's own units."""
 
@@ -51,33 +62,41 @@ class _Values:
         self._rewards, self._terminated = rewards, experience.terminated
         self._ended = experience.terminated | experience.truncated
         self.centre = experience.units.mean(axis=(0, 1), dtype=np.float64)
-        self.units, self._next_units = experience.units - self.centre, experience.next_units - self.centre
+        # In single precision the units stay in cache. Equal units still come to exactly 0.
+        self.units, self._next_units = (
+            x - self.centre.astype(np.float32) for x in (experience.units, experience.next_units)
+        )
 
     def __call__(self, weights: Weights, lams: Sequence[float | PerRung]) -> tuple[ByRung, ...]:
         """The values, which have mean 0, and then the advantages for each λ."""
-        values = self.units @ weights
-        errors, _ = centred_errors(self._rewards, self._terminated, values, self._next_units @ weights)
+        values, next_values = (
+            _product(x.reshape(self._rewards.size, -1), weights).reshape(*x.shape[:2], -1)
+            for x in (self.units, self._next_units)
+        )
+        errors, _ = centred_errors(self._rewards, self._terminated, values, next_values)
         return values, *rung_advantages(errors, self._ended, lams)
 
     def refitted(self, weights: Weights, values: ByRung, errors: ByRung, pull: PerRung) -> tuple[Weights, ByRung]:
         """Weights after sweeps of least squares, and the targets that those give.
 
         One rollout's trace reaches only so far. Each sweep carries values further before the actor commits itself,
-        and is held back as far as the critic is seen to miss.
+        and is held back as far as the critic is seen to miss, or the environments to disagree.
         """
-        missed = ratio(errors.var(axis=(0, 1)), (values + errors).var(axis=(0, 1)))
-        rows = self.units.reshape(self._rewards.size, -1)
-        spectrum, basis = np.linalg.eigh(rows.T @ rows / len(rows))
+        missed = ratio(variance(errors), variance(values + errors))
+        rows, count = in_groups(self.units), self._rewards.size
+        spectrum, basis = np.linalg.eigh((rows.swapaxes(1, 2) @ rows).sum(axis=0, dtype=np.float64) / count)
         gains = pull / (np.maximum(spectrum, 0)[:, None] + _RIDGE * missed + 1e-6)
         for _ in range(SWEEPS):
-            weights = weights + basis @ (gains * (basis.T @ (rows.T @ errors.reshape(-1, RUNGS)))) / len(rows)
+            slopes = basis.T @ _product(rows.swapaxes(1, 2), in_groups(errors)) * (len(rows) / count)
+            slope, noise = slopes.mean(axis=0), slopes.var(axis=0) / max(len(rows) - 1, 1)
+            trust = np.maximum(1 - SHRINK * ratio((gains * noise).sum(axis=0), (gains * slope**2).sum(axis=0)), 0)
+            weights = weights + basis @ (gains * trust * slope)
             values, errors = self(weights, [CRITIC_LAMS])
         return weights, values + pull * errors
 
 
 class AutomaticDiscount:
     UNITS: ClassVar[tuple[str, ...]] = ("scales",)
-    heads = RUNGS
 
     def __init__(self, settings: DiscountSettings) -> None:
         self._lams = (SHORT_LAM, LONG_LAM) if settings.lam == AUTO else (float(settings.lam),) * 2
@@ -90,7 +109,8 @@ class AutomaticDiscount:
         rewards = experience.rewards.clip(-largest, largest)
         evaluate, weights = _Values(experience, rewards), experience.head_weights * state.scales
         values, errors, short, long, whole = evaluate(weights, [CRITIC_LAMS, *self._lams, 1.0])
-        by_rung = short + LONG_SHARE * (long - short)
+        quietness = ratio(variance(short), variance(long))
+        by_rung = short + np.clip((quietness - QUIET) / QUIET, LONG_SHARE, 1) * (long - short)
         gradients = signal_and_noise(linear_gradients(*experience.linearised(), by_rung))
         evidence = state.evidence.updated(values, values + whole, gradients, experience)
         shares = evidence.shares(experience.time_limit, experience.progress)
@@ -98,8 +118,8 @@ class AutomaticDiscount:
 
         weights, targets = evaluate.refitted(weights, values, errors, np.maximum(shares, _LEAST_PULL))
         # Each output is standardised, and the head rescaled so as to keep its values.
-        level = targets.mean(axis=(0, 1))
-        scales = np.sqrt(blend(state.scales**2, targets.var(axis=(0, 1)), _NEWEST_SCALE, state.evidence.updates))
+        level = mean(targets)
+        scales = np.sqrt(blend(state.scales**2, variance(targets), _NEWEST_SCALE, state.evidence.updates))
         head = ratio(weights, scales), ratio(-evaluate.centre @ weights - level, scales)
         metrics = critic_metrics(ratio(values, scales), ratio(values + errors, scales))
         metrics |= {"horizon": ladder_horizon(shares)} | {f"share_{rung}": shares[rung] for rung in range(RUNGS)}

@@ -11,7 +11,8 @@ from jaxtyping import Float, Int
 
 from taylorpg.discounting.gradients import blend, ratio
 from taylorpg.discounting.rule import Experience
-from taylorpg.estimators.ladder import HORIZONS, RUNGS, ByRung, PerRung
+from taylorpg.estimators.ladder import HORIZONS, RUNGS, ByRung, PerRung, mean, variance
+from taylorpg.expansion import SHORT_TASK
 
 # A band that reaches either of these keeps its whole share.
 ENOUGH_CORRELATION, ENOUGH_SIGNAL = 0.3, 4.0
@@ -20,6 +21,7 @@ DOUBT = 0.7
 # The first cap on the horizon: this share of the time limit, and at least this many steps.
 FIRST_CAP, LEAST_CAP = 0.15, 150
 _NEWEST_FORECAST, _NEWEST_GRADIENT = 0.2, 0.1
+_TO_BANDS = np.eye(RUNGS) - np.eye(RUNGS, k=1)
 
 
 class BandEvidence(NamedTuple):
@@ -47,8 +49,8 @@ class BandEvidence(NamedTuple):
         experience: Experience,
     ) -> "BandEvidence":
         """With one more rollout, whose `values` have mean 0 and were given before the critic learnt from it."""
-        said, seen = (np.diff(array.reshape(-1, RUNGS), prepend=0) for array in (values, returns))
-        moments = np.stack([(said * seen).mean(axis=0), said.var(axis=0), seen.var(axis=0)])
+        said, seen = (array.reshape(-1, RUNGS) @ _TO_BANDS for array in (values, returns))
+        moments = np.stack([mean(said * seen), variance(said), variance(seen)])
         shortest, longest, longest_of_any = self.lengths
         lengths = experience.steps + 1
         ended = lengths[experience.terminated]
@@ -82,10 +84,16 @@ class BandEvidence(NamedTuple):
         """When the part `progress` of the run is done."""
         earned = np.maximum(self.correlations[1:] / ENOUGH_CORRELATION, self.signal_to_noise / ENOUGH_SIGNAL)
         shares = np.maximum(np.minimum.accumulate(np.append(1.0, earned)), DOUBT ** (self.updates - 1))
-        shortest, longest, longest_of_any = self.lengths
-        if shortest >= longest or self.paid < 0.5:
-            return shares
-        # Where living pays and the policy can end it, a long view learns only to survive, and then takes no risk.
-        cap = max((time_limit or longest_of_any) * FIRST_CAP ** (1 - progress**2), LEAST_CAP)
+        cap = self._cap(time_limit, progress)
         below = np.append(0, HORIZONS[:-1])
         return np.minimum(shares, np.clip((cap - below) / (HORIZONS - below), 0, 1))
+
+    def _cap(self, time_limit: int | None, progress: float) -> float:
+        shortest, longest, longest_of_any = self.lengths
+        if shortest < longest and self.paid >= 0.5:
+            # Where living pays and the policy can end it, a long view learns only to survive, and then takes no risk.
+            return max((time_limit or longest_of_any) * FIRST_CAP ** (1 - progress**2), LEAST_CAP)
+        if not longest and time_limit is not None and time_limit <= SHORT_TASK:
+            # Past so early a cut, values are guesses about states that are never played.
+            return time_limit
+        return np.inf

@@ -38,7 +38,7 @@ class FixedDiscount:
     UNITS: ClassVar[tuple[str, ...]] = ("returns",)
 
     def __init__(self, settings: DiscountSettings) -> None:
-        expansion, self.heads = settings.expansion, settings.heads
+        expansion, self._heads = settings.expansion, settings.heads
         self._expansion, self._weighting = expansion, settings.step_weighting()
         self._lams = np.array([SHORT_LAM, LONG_LAM] if settings.lam == AUTO else [settings.lam], np.float32)
         self._estimator = window_estimate if settings.uses_window else heads_estimate
@@ -53,7 +53,7 @@ class FixedDiscount:
 
     def expansion(self, state: FixedState) -> Expansion:
         # At the paper's η the window is all but order 0, and no setting of it is a whole order.
-        return replace(self._expansion, order=self.heads - 1)
+        return replace(self._expansion, order=self._heads - 1)
 
     def plain_values(self, state: FixedState, experience: Experience) -> Float[np.ndarray, "2 time envs"]:
         return np.stack([experience.values, experience.next_values])[..., 0] * state.returns.scale

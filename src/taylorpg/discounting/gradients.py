@@ -6,6 +6,13 @@ from jaxtyping import Float
 GROUPS = 8
 
 
+def in_groups(array: Float[np.ndarray, "time envs size"]) -> Float[np.ndarray, "groups samples size"]:
+    """Up to GROUPS equal parts, environment by environment, since steps close in one episode share their noise."""
+    rows = array.swapaxes(0, 1).reshape(-1, array.shape[-1])
+    groups = min(GROUPS, len(rows))
+    return rows[: len(rows) // groups * groups].reshape(groups, -1, rows.shape[-1])
+
+
 def linear_gradients(
     features: Float[np.ndarray, "time envs inputs"],
     residuals: Float[np.ndarray, "time envs outputs"],
@@ -16,18 +23,11 @@ def linear_gradients(
     It stands in for the actor's own, at a small part of the cost. `residuals` say how each action differed from the
     expected one. Gains are centred and scaled by the last curve's, so that every rollout counts alike.
     """
-    samples, curves = gains[..., 0].size, gains.shape[-1]
-    groups = min(GROUPS, samples)
-
-    def grouped(array: np.ndarray) -> np.ndarray:
-        # Environment by environment, since steps that are close in one episode share their noise.
-        rows = array.swapaxes(0, 1).reshape(samples, -1).astype(np.float32, copy=False)
-        return rows[: samples // groups * groups].reshape(groups, -1, rows.shape[-1])
-
-    gains = grouped((gains - gains.mean(axis=(0, 1))) / (gains[..., -1].std() or 1.0))
-    pulls = (gains[..., None] * grouped(residuals)[:, :, None]).reshape(*gains.shape[:2], -1).swapaxes(1, 2)
-    gradients = np.concatenate([pulls @ grouped(features), pulls.sum(axis=2, keepdims=True)], axis=2)
-    return gradients.reshape(groups, curves, -1).astype(np.float64)
+    gains = (gains - gains.mean(axis=(0, 1))) / (gains[..., -1].std() or 1.0)
+    features, residuals, gains = (in_groups(x.astype(np.float32, copy=False)) for x in (features, residuals, gains))
+    pulls = (gains[..., None] * residuals[:, :, None]).reshape(*gains.shape[:2], -1).swapaxes(1, 2)
+    gradients = np.concatenate([pulls @ features, pulls.sum(axis=2, keepdims=True)], axis=2)
+    return gradients.reshape(len(gains), gains.shape[-1], -1).astype(np.float64)
 
 
 def signal_and_noise(gradients: Float[np.ndarray, "groups curves parameters"]) -> Float[np.ndarray, "2 curves curves"]:

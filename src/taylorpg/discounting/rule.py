@@ -45,10 +45,6 @@ class Discount(Protocol):
     UNITS: ClassVar[tuple[str, ...]]
     """The members of its state that give the critic's outputs their units."""
 
-    @property
-    def heads(self) -> int:
-        """The critic's outputs."""
-
     def initial_state(self, num_envs: int) -> Any:
         """A tree of arrays, which is saved with the checkpoint."""
 

@@ -174,11 +174,7 @@ def load(run: PathLike) -> Agent:
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise DamagedFile(f"{json_file} is damaged ({error}). {cure}") from error
     interface = Interface.from_json(description["interface"])
-    options = {
-        name: description[name]
-        for name in ("observes_time", "activation", "recurrent", "scales_inputs")
-        if name in description
-    }
+    options = {name: description[name] for name in ("observes_time", "activation", "recurrent") if name in description}
     architecture = Architecture(interface, tuple(description["hidden"]), **options)
     samples, mean, variance = (tensors.pop(name) for name in _STATISTICS)
     statistics = RunningStatistics(samples, mean, variance, np.zeros_like(mean))

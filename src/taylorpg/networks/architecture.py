@@ -1,6 +1,5 @@
 """Everything about an agent except its numbers."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,7 +12,6 @@ from taylorpg.networks.distributions import Categorical, Distribution, Gaussian,
 from taylorpg.networks.inputs import Convolution, convolutions_for
 
 MEMORY_UNITS = 64
-INPUT_LENGTH = 4.0
 
 
 @dataclass(frozen=True)
@@ -25,13 +23,6 @@ class Architecture:
     observes_time: bool
     activation: str = "tanh"
     recurrent: bool = False
-    scales_inputs: bool = False
-
-    @cached_property
-    def input_gain(self) -> np.float32:
-        """With inputs of one length, a first layer starts and moves alike with two of them or with hundreds."""
-        size = self.interface.observations.vector_size
-        return np.float32(INPUT_LENGTH / math.sqrt(size) if self.scales_inputs and size else 1)
 
     @property
     def numbers(self) -> int:

@@ -52,7 +52,6 @@ def _features(graph: Graph, policy: Policy) -> str:
     raw = {part: graph.input(_name("observation", part.path), np.float32, part.shape) for part in codec.parts}
     numbers = [_numbers(graph, part, value) for part, value in raw.items() if not part.pixel_type]
     features = [_scores(graph, graph("Concat", *numbers, axis=1), policy.normalisers[0])] if numbers else []
-    features = [graph("Mul", scores, architecture.input_gain) for scores in features]
     if architecture.observes_time:
         step = graph("Unsqueeze", graph.input("step", np.float32, ()), [1])
         features.append(

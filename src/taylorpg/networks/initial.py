@@ -12,29 +12,38 @@ from jaxtyping import Float
 
 from taylorpg.networks.architecture import Architecture
 from taylorpg.networks.modules import DenseEncoder, ImageEncoder, Network
+from taylorpg.settings import CLASSIC_LOG_STD, Settings
 
+# The adaptive learner's: the most that the actions' first standard deviations add up to; and how widely the input of
+# each first unit varies, which so is the same with two observed numbers as with hundreds.
+TOTAL_NOISE, FIRST_SPREAD = 2.4, 0.4
 _GAIN = math.sqrt(2)
 # The longest time for which a unit of memory at first keeps what it holds.
 _LONGEST_MEMORY = 64
 
 
-def initial_actor(architecture: Architecture, log_std: float, rng: np.random.Generator) -> Network:
+def initial_actor(architecture: Architecture, settings: Settings, rng: np.random.Generator) -> Network:
+    size, log_std = architecture.box_size, settings.network.log_std
+    if log_std is None:
+        log_std = min(CLASSIC_LOG_STD, math.log(TOTAL_NOISE / max(size, 1)))
     # With a zero head the first policy ignores its input, so the first rollout needs no statistics.
-    log_stds = np.full(architecture.box_size, log_std, np.float32) if architecture.box_size else None
-    return _network(architecture, architecture.outputs, 0.0, rng, log_stds)
+    log_stds = np.full(size, log_std, np.float32) if size else None
+    return _network(architecture, architecture.outputs, 0.0, settings.optimiser.is_adaptive, rng, log_stds)
 
 
-def initial_critic(architecture: Architecture, heads: int, rng: np.random.Generator) -> Network:
-    return _network(architecture, heads, 1.0, rng, None)
+def initial_critic(architecture: Architecture, settings: Settings, rng: np.random.Generator) -> Network:
+    return _network(architecture, settings.discount.heads, 1.0, settings.optimiser.is_adaptive, rng, None)
 
 
 def _network(
-    architecture: Architecture, outputs: int, head_gain: float, rng: np.random.Generator, log_std: Any
+    architecture: Architecture, outputs: int, head_gain: float, adapts: bool, rng: np.random.Generator, log_std: Any
 ) -> Network:
     widths = architecture.widths
-    dense = DenseEncoder(
-        tuple(_linear(*shape, _GAIN, rng) for shape in itertools.pairwise(widths)), architecture.activation
-    )
+    gains = [_GAIN] * (len(widths) - 1)
+    if adapts and gains and not architecture.convolutions:
+        gains[0] = FIRST_SPREAD * math.sqrt(widths[1] / min(widths[:2]))
+    layers = (_linear(*shape, gain, rng) for shape, gain in zip(itertools.pairwise(widths), gains, strict=True))
+    dense = DenseEncoder(tuple(layers), architecture.activation)
     head = _linear(widths[-1] + architecture.memory_units, outputs, head_gain, rng)
     images = tuple(
         ImageEncoder(

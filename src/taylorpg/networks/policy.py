@@ -30,7 +30,6 @@ class Policy:
         architecture = self.architecture
         vector, images = architecture.interface.observations.split(observations)
         vector = self.normalisers[0](vector)
-        vector *= architecture.input_gain
         if architecture.observes_time:
             time_left = 1 - 2 * steps / architecture.interface.time_limit
             vector = np.concatenate([vector, time_left[..., None]], axis=-1, dtype=np.float32)

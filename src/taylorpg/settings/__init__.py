@@ -3,6 +3,7 @@
 from taylorpg.settings.fields import AUTO
 from taylorpg.settings.flat import FIELDS, Settings
 from taylorpg.settings.groups import (
+    CLASSIC_LOG_STD,
     DiscountSettings,
     NetworkSettings,
     OptimiserSettings,
@@ -15,6 +16,7 @@ HORIZON_STEPS = 400_000
 
 __all__ = [
     "AUTO",
+    "CLASSIC_LOG_STD",
     "FIELDS",
     "HORIZON_STEPS",
     "DiscountSettings",

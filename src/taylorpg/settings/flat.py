@@ -5,7 +5,14 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from taylorpg.errors import SettingError, suggest
-from taylorpg.settings.groups import DiscountSettings, NetworkSettings, OptimiserSettings, RunSettings, TaskSettings
+from taylorpg.settings.groups import (
+    CLASSIC_LOG_STD,
+    DiscountSettings,
+    NetworkSettings,
+    OptimiserSettings,
+    RunSettings,
+    TaskSettings,
+)
 
 _GROUPS: dict[str, Any] = {
     "task": TaskSettings,
@@ -61,6 +68,8 @@ class Settings:
             )
             for name, group in _GROUPS.items()
         }
+        if not groups["optimiser"].is_adaptive and groups["network"].log_std is None:
+            groups["network"] = replace(groups["network"], log_std=CLASSIC_LOG_STD)
         sequence = groups["network"].recurrent and groups["run"].sequence
         return cls(**groups | {"optimiser": groups["optimiser"].for_batch(groups["run"].batch, bool(sequence))})
 

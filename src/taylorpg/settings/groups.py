@@ -10,9 +10,8 @@ from taylorpg.estimators.ladder import HORIZONS, RUNGS
 from taylorpg.expansion import DEFAULT_GAMMA, DEFAULT_ORDER, Expansion, default_gamma_prime
 from taylorpg.settings.fields import AUTO, Group, setting
 
-# For each learner, its learning rate and minibatch.
-_LEARNERS = {"adaptive": (1e-3, 256), "classic": (6e-4, 128)}
-RECURRENT_MINIBATCH = 512
+CLASSIC_LOG_STD = -0.5
+MINIBATCH, RECURRENT_MINIBATCH = 128, 512
 SHORTEST_SEQUENCE, LONGEST_SEQUENCE = 8, 64
 # Giving any of these asks for a fixed discount.
 FIXING_SETTINGS = ("gamma_prime", "order", "advantage", "weighting", "weight_order")
@@ -177,10 +176,10 @@ class DiscountSettings(Group):
 @dataclass(frozen=True)
 class OptimiserSettings(Group):
     algo: str = setting("ppo", str, "The policy update.", "ppo", "trpo")
-    learner: str = setting("adaptive", str, "Whether to adapt step sizes and inputs to the task.", *_LEARNERS)
-    minibatch: int = setting(None, int, "Samples per gradient step. Default: 256, or all if fewer.", 1, 10**8)
+    learner: str = setting("adaptive", str, "Whether to adapt step sizes and noise to the task.", "adaptive", "classic")
+    minibatch: int = setting(None, int, "Samples per gradient step. Default: 128, or all if fewer.", 1, 10**8)
     epochs: int = setting(10, int, "Passes over each rollout.", 1, 1000)
-    learning_rate: float = setting(None, float, "Adam's first step size. Default: 0.001.", 1e-12, 1)
+    learning_rate: float = setting(6e-4, float, "Adam's first step size.", 1e-12, 1)
     schedule: str = setting("linear", str, "How that changes over the run.", "linear", "cosine", "constant")
     max_grad_norm: float = setting(0.5, float, "Each network's gradient is clipped to this.", 1e-12, 1e12)
     entropy_bonus: float = setting(0.0, float, "The weight of the policy's entropy.", 0, 100)
@@ -192,15 +191,13 @@ class OptimiserSettings(Group):
         return self.learner == "adaptive"
 
     def for_batch(self, batch: int, recurrent: bool) -> "OptimiserSettings":
-        """With the minibatch and the learning rate filled in, for `batch` samples per update."""
+        """With the minibatch filled in, for `batch` samples per update."""
         if self.minibatch is not None and self.minibatch > batch:
             raise SettingError(
                 f"minibatch ({self.minibatch}) is more than envs × rollout ({batch}). "
                 "Lower minibatch, or raise envs or rollout."
             )
-        rate, minibatch = _LEARNERS[self.learner]
-        minibatch = min(RECURRENT_MINIBATCH if recurrent else minibatch, batch)
-        return replace(self, minibatch=self.minibatch or minibatch, learning_rate=self.learning_rate or rate)
+        return replace(self, minibatch=self.minibatch or min(RECURRENT_MINIBATCH if recurrent else MINIBATCH, batch))
 
 
 @dataclass(frozen=True)
@@ -209,4 +206,10 @@ class NetworkSettings(Group):
     activation: str = setting("tanh", str, "What follows each dense layer.", "tanh", "relu")
     recurrent: bool = setting(False, bool, "Give both networks memory.")
     init_from: str | None = setting(None, str, "A run or saved agent to start from.")
-    log_std: float = setting(-0.5, float, "First log standard deviation, where action bounds are ±1.", -10, 10)
+    log_std: float | None = setting(
+        None,
+        float,
+        "First log standard deviation, where action bounds are ±1. Default: −0.5, or less for many actions.",
+        -10,
+        10,
+    )

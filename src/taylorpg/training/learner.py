@@ -17,7 +17,7 @@ from taylorpg.networks.architecture import Architecture
 from taylorpg.networks.statistics import RunningStatistics
 from taylorpg.seeding import Stream
 from taylorpg.settings import Settings
-from taylorpg.training.pace import learning_rates, next_pace
+from taylorpg.training.pace import next_pace, step_sizes
 from taylorpg.training.sampling import Sampling
 from taylorpg.training.state import TrainState
 from taylorpg.training.view import View
@@ -59,7 +59,7 @@ class Learner:
     def _learn(self, state: TrainState, view: View, lesson: Lesson) -> tuple[TrainState, dict[str, Any]]:
         run, optimiser, sampling = self._run, self._optimiser, self._sampling
         progress = state.updates / run.updates
-        rate, critic_rate = map(np.float32, learning_rates(optimiser, progress, state.pace))
+        actor_step, critic_step = step_sizes(optimiser, self._architecture.widths[0], progress, state.pace)
         if lesson.head:
             state = state._replace(critic=state.critic._replace(network=state.critic.network.with_head(*lesson.head)))
         rng = Stream.MINIBATCHES.generator(run.seed, state.updates)
@@ -72,12 +72,12 @@ class Learner:
         if self._architecture.recurrent:
             samples = samples._replace(inputs=inputs._replace(memory=sampling.first_of_each(view.actor.memories)))
             inputs = inputs._replace(memory=sampling.first_of_each(view.critic.memories))
-        fitting = (state.critic, inputs, targets, minibatches, critic_rate, optimiser.max_grad_norm)
+        fitting = (state.critic, inputs, targets, minibatches, critic_step, optimiser.max_grad_norm)
         critic = self._second_thread.submit(fit_critic, *fitting) if self._second_thread else None
-        actor, metrics = self._algorithm.update(state.actor, samples, minibatches, rate, np.float32(progress))
+        actor, metrics = self._algorithm.update(state.actor, samples, minibatches, actor_step, np.float32(progress))
         state = state._replace(actor=actor, critic=critic.result() if critic else fit_critic(*fitting))
         state = state._replace(pace=next_pace(optimiser, state.pace, float(metrics["kl"])))
-        return state, metrics | lesson.metrics | {"learning_rate": rate}
+        return state, metrics | lesson.metrics | {"learning_rate": actor_step.rate}
 
     def _with_statistics(self, state: TrainState, statistics: RunningStatistics) -> TrainState:
         """An entry that has just begun to vary meets weights that never learnt from it, so they start from 0."""

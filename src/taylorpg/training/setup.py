@@ -46,8 +46,7 @@ def with_inherited_shape(values: dict[str, Any]) -> dict[str, Any]:
     if (source := Settings.from_mapping(values).network.init_from) is None:
         return values
     architecture = load(source).policy.architecture
-    learner = "adaptive" if architecture.scales_inputs else "classic"
-    return {name: getattr(architecture, name) for name in _SHAPE} | {"learner": learner} | values
+    return {name: getattr(architecture, name) for name in _SHAPE} | values
 
 
 def open_task(source: Source, settings: Settings) -> Task | VectorTask:
@@ -79,10 +78,6 @@ def match_source(task: Task | VectorTask, settings: Settings) -> None:
         raise SettingError(f"init_from needs the same spaces, and {settings.network.init_from} was trained on others.")
     task.interface = replace(source.interface, time_limit=task.interface.time_limit)
     wanted = architecture_for(task, settings)
-    if wanted.scales_inputs != source.scales_inputs:
-        raise SettingError(
-            "init_from needs the learner that its run had, since they scale inputs differently. Drop learner."
-        )
     for name in (*_SHAPE, "observes_time"):
         if getattr(wanted, name) != getattr(source, name):
             raise SettingError(f"init_from needs the same networks, and its run has {name} = {getattr(source, name)}.")
@@ -115,14 +110,7 @@ def complete_for(task: Task | VectorTask, settings: Settings) -> Settings:
 
 def architecture_for(task: Task | VectorTask, settings: Settings) -> Architecture:
     network, observes_time = settings.network, settings.discount.time_limit == "observe"
-    return Architecture(
-        task.interface,
-        network.hidden,
-        observes_time,
-        network.activation,
-        network.recurrent,
-        settings.optimiser.is_adaptive,
-    )
+    return Architecture(task.interface, network.hidden, observes_time, network.activation, network.recurrent)
 
 
 def stored_task(run: RunFolder, settings: Settings, env: str | Factory | None, call: str) -> Task:
