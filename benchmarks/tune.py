@@ -3,8 +3,8 @@
     tune.py                                                       the ablation
     tune.py --seeds 0 1 --tasks Hopper-v5=1e6 --arm "training.pace.TARGET_KL=0.02 epochs=5"
 
-ID=STEPS:STOP ends a run of STEPS early. An arm is a list of settings, and of constants named by their module. Each run is in this process, which so compiles
-once for all of them; start one such process for each core.
+ID=STEPS:STOP ends a run of STEPS early. An arm is a list of settings, and of constants named by their module.
+Each run is in this process, which so compiles once for all of them; start one such process for each core.
 """
 
 import argparse

@@ -154,8 +154,8 @@ def test_init_from_starts_where_another_run_ended():
             **sizes,
         )
         assert seen[0].metrics["mean_return"] > 8
-        critics[source] = RunFolder(f"{source}2").read_checkpoint().tensors["critic.network.head.weight"]
-    original = RunFolder("first").read_checkpoint().tensors["critic.network.head.weight"]
+        critics[source] = RunFolder(f"{source}2").read_checkpoint().tensors["critic.network.encoder.layers.0.weight"]
+    original = RunFolder("first").read_checkpoint().tensors["critic.network.encoder.layers.0.weight"]
     assert np.abs(critics["first"] - original).mean() < np.abs(critics["alone"] - original).mean() / 2
     for options, message in (({"env": Sign, "hidden": [8]}, "hidden = "), ({"env": Counter}, "same spaces")):
         with pytest.raises(SettingError, match=message):

@@ -75,12 +75,12 @@ def test_impossible_steps_are_refused(t):
 
 
 def test_gamma_prime_is_1_unless_the_task_is_short_or_its_steps_are_weighted():
-    def reached(**settings):
-        return [DiscountSettings(**settings).for_time_limit(limit).gamma_prime for limit in (50, 200, 500, None)]
+    def reached(gamma=0.99, **given):
+        return [DiscountSettings(gamma, **given).for_time_limit(limit).gamma_prime for limit in (50, 200, 500, None)]
 
     assert reached() == reached(order=0) == [0.99, 0.995, 1, 1]
     assert reached(order=8) == [1, 0.995, 1, 1]
     assert reached(weighting="taylor") == [0.999, 0.995, 0.998, 0.999]
     assert reached(gamma_prime=0.9999) == [0.9999] * 4
     assert reached(gamma=0.9999) == [0.9999, 0.9999, 1, 1]
-    assert Expansion() == DiscountSettings().expansion
+    assert Expansion() == DiscountSettings(gamma=0.99).expansion

@@ -43,6 +43,21 @@ def test_a_task_can_terminate_its_simulator_and_wait_for_it(forks):
     assert noted("closed") == noted("simulator")
 
 
+def test_a_fork_can_be_terminated_the_moment_that_it_is_made():
+    code = """
+import os, signal, time
+from taylorpg.system.interrupts import Interrupts
+Interrupts().hold_for_good()
+for _ in range(50):
+    if not (child := os.fork()):
+        time.sleep(2)
+        os._exit(0)
+    os.kill(child, signal.SIGTERM)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGTERM
+"""
+    python("-c", code)
+
+
 @pytest.mark.parametrize("victim", ["worker", "parent"])
 def test_a_kill_leaves_no_orphan_and_no_hang(victim):
     process = training("Simulated-v0", "--env-kwargs=forks=true")

@@ -36,6 +36,7 @@ SHRINK = 1.5
 _LEAST_PULL = 0.1
 _RIDGE, _NEWEST_SCALE = 0.03, 0.3
 # A reward counts as at most this many times the largest before it, so that one wild reading cannot swamp the values.
+# Until there is one, the rollout's ninth decile stands in.
 _WILD = 100.0
 
 Weights = Float[np.ndarray, "units rungs"]
@@ -105,7 +106,7 @@ class AutomaticDiscount:
         return LadderState(np.zeros(RUNGS), np.zeros(()), np.ones(RUNGS), BandEvidence.empty())
 
     def estimate(self, state: LadderState, experience: Experience) -> tuple[LadderState, Lesson]:
-        largest = _WILD * state.peak_reward or np.inf
+        largest = _WILD * (state.peak_reward or np.quantile(np.abs(experience.rewards), 0.9)) or np.inf
         rewards = experience.rewards.clip(-largest, largest)
         evaluate, weights = _Values(experience, rewards), experience.head_weights * state.scales
         values, errors, short, long, whole = evaluate(weights, [CRITIC_LAMS, *self._lams, 1.0])

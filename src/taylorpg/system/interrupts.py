@@ -11,6 +11,7 @@ from types import FrameType
 from taylorpg.system.processes import guardian_pipe, tell_guardian
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_forking = threading.local()
 
 
 class Terminated(SystemExit):
@@ -21,7 +22,6 @@ class Interrupts:
     def __init__(self) -> None:
         self._received: int | None = None
         self._held = False
-        self._owner = os.getpid()
 
     @contextlib.contextmanager
     def caught(self) -> Iterator["Interrupts"]:
@@ -30,7 +30,7 @@ class Interrupts:
             if threading.current_thread() is threading.main_thread():
                 for number in _SIGNALS:
                     stack.callback(signal.signal, number, signal.signal(number, self._handle) or signal.SIG_DFL)
-                pipe = guardian_pipe(self._owner)
+                pipe = guardian_pipe(os.getpid())
                 # A notebook has its own button to kill the kernel, and much to lose.
                 if pipe is not None and "ipykernel" not in sys.modules:
                     stack.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(pipe))
@@ -59,14 +59,19 @@ class Interrupts:
             raise Terminated(128 + self._received)
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
-        if os.getpid() != self._owner:
-            # A task's forked child has inherited this handler, and should die as it would without it.
-            signal.signal(number, signal.SIG_DFL)
-            signal.raise_signal(number)
         tell_guardian("!")
         self._received = number
         if not self._held:
             self.check()
+
+
+def _block_signals() -> None:
+    """Across a fork. Python drops a signal that reaches the child's inherited handler before it has started."""
+    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+
+
+def _unblock_signals() -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
 
 
 def _forget_handlers() -> None:
@@ -75,7 +80,8 @@ def _forget_handlers() -> None:
         if isinstance(getattr(signal.getsignal(number), "__self__", None), Interrupts):
             signal.signal(number, signal.SIG_DFL)
             signal.set_wakeup_fd(-1)
+    _unblock_signals()
 
 
 if os.name == "posix":
-    os.register_at_fork(after_in_child=_forget_handlers)
+    os.register_at_fork(before=_block_signals, after_in_parent=_unblock_signals, after_in_child=_forget_handlers)
