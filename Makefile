@@ -37,6 +37,8 @@ $(BIN)/pip:
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	@# gymnax asks for an older Gymnasium than the one that these tests are for. make acceptance tests it with that.
+	$(BIN)/pip install --quiet -c constraints.txt --no-deps gymnax
 	touch $@
 
 .venv/.bench: .venv/.dev

@@ -85,4 +85,4 @@ def test_moments_equal_those_of_all_the_data_in_any_units():
     moments = RunningStatistics.empty(3).updated(data[:7]).updated(data[7:].reshape(1, -1, 3))
     np.testing.assert_allclose(moments.mean, data.mean(0))
     np.testing.assert_allclose(moments.variance[:2], data.var(0)[:2], rtol=1e-6)
-    np.testing.assert_allclose(Normaliser(moments, "float64")(data).std(0), [1, 1, 0], atol=1e-5)
+    np.testing.assert_allclose(Normaliser.of(moments, "float64")(data).std(0), [1, 1, 0], atol=1e-5)

@@ -95,7 +95,8 @@ def _trained(agent: "Agent", folder: Path) -> Result:
     score = "No episode ended in the last tenth"
     if summary.final_return is not None:
         score = f"Final return {format_return(summary.final_return)}"
-    text = f"{score} after {summary.steps:,} steps, at {summary.steps_per_second:,.0f} steps/s. Saved in {folder}"
+    speed = f"{summary.steps_per_second:,.0f} steps/s" + (f" ({summary.stepping} stepping)" if summary.stepping else "")
+    text = f"{score} after {summary.steps:,} steps, at {speed}. Saved in {folder}"
     return Result(text, dataclasses.asdict(summary) | {"out": str(folder)})
 
 

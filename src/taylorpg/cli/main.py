@@ -6,6 +6,7 @@ import sys
 import click
 
 from taylorpg.cli import agents, research
+from taylorpg.system.cache import keep_compiled_code
 from taylorpg.system.processes import collect_garbage_rarely
 
 
@@ -26,6 +27,7 @@ from taylorpg.system.processes import collect_garbage_rarely
 def main() -> None:
     """Reinforcement learning with Taylor-expanded discounts."""
     collect_garbage_rarely()
+    keep_compiled_code()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Not every console's encoding has a γ.
         sys.stdout.reconfigure(errors="replace")

@@ -48,6 +48,8 @@ class Episodes(NamedTuple):
     """The latest, back to the oldest anchor that is within the limits."""
     memory: Float[np.ndarray, "envs memory"]
     """The policy's."""
+    simulator: UInt8[np.ndarray, " bytes"]
+    """A compiled task's state and parameters."""
     as_objects: bool
     """Whether a callback has reached into the environments, which must from then on be Gymnasium's own."""
     shares_state: bool
@@ -58,9 +60,8 @@ class Episodes(NamedTuple):
         zero, nothing = np.zeros(num_envs, np.int64), (np.zeros(0, np.uint8),) * num_envs
         actions = np.zeros((0, num_envs, architecture.interface.actions.size), np.float32)
         memory = np.zeros((num_envs, architecture.memory_units), np.float32)
-        return cls(
-            zero, zero, np.zeros(num_envs), np.zeros((num_envs, 0)), zero, zero, nothing, actions, memory, False, False
-        )
+        returns, unseen = np.zeros(num_envs), np.zeros((num_envs, 0))
+        return cls(zero, zero, returns, unseen, zero, zero, nothing, actions, memory, nothing[0], False, False)
 
     def bookmarks(self, envs: range) -> list[Bookmark]:
         return [

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from taylorpg.collect.episodes import Started
 from taylorpg.collect.ragged import end_to_end
@@ -103,11 +103,17 @@ class LocalCollector:
         )
 
     def _require_finite(self, name: str, values: Float[np.ndarray, " envs *size"]) -> None:
-        if values.dtype == np.uint8 or np.count_nonzero(np.isfinite(values)) == values.size:
-            return
-        place = tuple(np.argwhere(~np.isfinite(values))[0])
-        moment = f"step {self._steps[place[0]]}" if self._steps[place[0]] else "the reset"
-        raise TaskError(
-            f"The task's {name} is {values[place]} on {moment} of an episode, in environment "
-            f"{self._streams[place[0]]}. Make the task return finite numbers."
-        )
+        require_finite(name, values, self._steps, self._streams)
+
+
+def require_finite(
+    name: str, values: Float[np.ndarray, " envs *size"], steps: Int[np.ndarray, " envs"], streams: Sequence[int]
+) -> None:
+    if values.dtype == np.uint8 or np.count_nonzero(np.isfinite(values)) == values.size:
+        return
+    place = tuple(np.argwhere(~np.isfinite(values))[0])
+    moment = f"step {steps[place[0]]}" if steps[place[0]] else "the reset"
+    raise TaskError(
+        f"The task's {name} is {values[place]} on {moment} of an episode, in environment "
+        f"{streams[place[0]]}. Make the task return finite numbers."
+    )

@@ -56,7 +56,7 @@ class Pool:
         self.lost_episodes = 0
         self.envs = Environments(run.envs, self._apply)
         if isinstance(task, Task):
-            self._open_workers(task, worker_count(run))
+            self._open_workers(task, 1 if task.is_jax else worker_count(run))
 
     def start(self, episodes: Episodes) -> None:
         """Bring each environment to where `episodes` has it. This comes before the first `collect`."""
@@ -88,6 +88,11 @@ class Pool:
         finally:
             if self._local:
                 self._local.close()
+
+    @property
+    def stepping(self) -> str:
+        is_direct = isinstance(self._task, Task) and not self.episodes.as_objects and steps_directly(self._task)
+        return "direct" if is_direct else "gymnasium"
 
     @property
     def _own(self) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import Space, spaces
 from jaxtyping import Float, Shaped
 
+from taylorpg.arrays import library_of
 from taylorpg.errors import TaskError
 
 # Tasks often write "no bound" as the largest number of their type.
@@ -91,14 +92,18 @@ class ActionCodec:
 
     def decode(self, flat: Float[np.ndarray, "batch size"]) -> Shaped[np.ndarray, " batch *shape"]:
         """From the policy to a new array for the task."""
+        xp = library_of(flat).xp
         if self.continuous:
             centre, radius, low, high = self.box
-            actions = np.minimum(np.maximum(centre + radius * flat, low), high)
+            actions = xp.minimum(xp.maximum(centre + radius * flat, low), high)
             if not self.dtype.startswith("float"):
-                actions = np.rint(actions)
+                actions = xp.rint(actions)
         else:
-            actions = flat.astype(np.int64) + self.low
-        return actions.astype(self.dtype).reshape(len(flat), *self.shape)
+            actions = flat.astype(int) + np.array(self.low)
+        # JAX has no 64-bit types.
+        return actions.astype(self.dtype if xp is np else self.dtype.replace("64", "32")).reshape(
+            len(flat), *self.shape
+        )
 
     def single(self, actions: Shaped[np.ndarray, " batch *shape"]) -> Any:
         """The first of `decode`'s. A Box of shape () contains arrays, but a Discrete action should be hashable."""

@@ -26,12 +26,15 @@ from taylorpg.settings import TaskSettings
 from taylorpg.system.processes import Offspring
 
 Factory = Callable[[], gym.Env]
+_GYMNAX = "gymnax/"
 
 
 class Task:
     """Opening a task makes one environment, to learn its spaces and to fail early. `make` hands that one out first."""
 
     def __init__(self, source: str | Factory, settings: TaskSettings | None = None) -> None:
+        if _is_gymnax(source):
+            source = functools.partial(_as_it_is, source)
         if isinstance(source, gym.Env) or not (isinstance(source, str) or callable(source)):
             raise TaskError(
                 "Here the task must be an id or a function that makes one new environment, such as "
@@ -44,6 +47,8 @@ class Task:
         self._wrappers = [WrapperCall.parse(text) for text in self.settings.wrappers]
         if self._wrappers:
             _search_working_folder()
+        self.steps_directly: bool | None = None
+        """For `envs.locomotion` to find out, once."""
         self.offspring: Offspring | None = Offspring()
         self.unused: gym.Env | None = None
         self.unused = env = self.make()
@@ -64,6 +69,9 @@ class Task:
         if not by_id:
             self.name = spec.id if spec else type(env.unwrapped).__name__
         self.classes = [type(layer) for layer in layers(env)]
+        self.is_jax = self.classes[0].__name__ == "GymnaxEnv" and self.classes[0].__module__.startswith("taylorpg")
+        if self.is_jax and not by_id:
+            self.name = env.unwrapped.functions.name  # type: ignore[attr-defined]
         entry = spec and spec.entry_point
         self.creator = gym.envs.registration.load_env_creator(entry) if isinstance(entry, str) else entry
         actions = action_codec(env.action_space, self.settings.action_scale)
@@ -82,6 +90,10 @@ class Task:
             return env
         with task_failures(f"Making the task {self.name}"), _mujoco_warnings_logged():
             env = self.factory(**keywords)
+            if _is_gymnax(env):
+                from taylorpg.envs.gymnax_form import as_gymnasium
+
+                env = as_gymnasium(*env) if isinstance(env, tuple) else as_gymnasium(env)
         if not isinstance(env, gym.Env):
             is_old = hasattr(env, "step") and not hasattr(env, "num_envs")
             cure = OLD_API if is_old else "Pass a vector environment to train itself."
@@ -137,6 +149,17 @@ def _is_within(module: str, folder: Path) -> bool:
     return False
 
 
+def _is_gymnax(made: Any) -> bool:
+    """An environment of gymnax's, or one with its parameters as `gymnax.make` gives them."""
+    env = made[0] if isinstance(made, tuple) and len(made) == 2 else made
+    return not isinstance(env, type) and hasattr(env, "default_params")
+
+
+def _as_it_is(env: Any) -> Any:
+    """A JAX environment holds no state, so it is its own factory."""
+    return env
+
+
 def _search_working_folder() -> None:
     """Installed commands, unlike `python`, do not."""
     if str(Path.cwd()) not in sys.path:
@@ -148,6 +171,10 @@ def _make_id(task_id: str, /, **kwargs: Any) -> gym.Env:
     if module:
         _search_working_folder()
         importlib.import_module(module)
+    if name.startswith(_GYMNAX) and name not in gym.registry:
+        from taylorpg.envs.gymnax_form import make_by_name
+
+        return make_by_name(name.removeprefix(_GYMNAX), **kwargs)
     if name not in gym.registry and "/" in name:
         # Packages such as MinAtar still register through this, which Gymnasium no longer loads.
         for plugin in importlib.metadata.entry_points(group="gymnasium.envs", name=name.partition("/")[0]):

@@ -14,13 +14,10 @@ from taylorpg.envs.interface import Interface
 from taylorpg.envs.layers import running_normaliser_error
 from taylorpg.envs.masks import MASK_KEY, task_masks
 from taylorpg.envs.observations import ObservationCodec
-from taylorpg.envs.vector import Anchor, Bookmark
+from taylorpg.envs.vector import NO_ANCHOR, Anchor, Bookmark
 from taylorpg.errors import SettingError, TaskError
 from taylorpg.seeding import Stream
 from taylorpg.settings import TaskSettings
-
-# So old that no action is kept for it.
-_NO_ANCHOR = Anchor(0, 10**12, b"")
 
 
 class VectorTask:
@@ -119,7 +116,7 @@ class UserVectorEnvs:
         )
 
     def new_anchors(self) -> list[Anchor | None]:
-        return [_NO_ANCHOR] * self._envs.num_envs
+        return [NO_ANCHOR] * self._envs.num_envs
 
     def close(self) -> None:
         """It stays open."""

@@ -20,6 +20,10 @@ class Anchor(NamedTuple):
     """What the environment carried into it."""
 
 
+NO_ANCHOR = Anchor(0, 10**12, b"")
+"""So old that no action is kept for it."""
+
+
 class Bookmark(NamedTuple):
     """Where one environment had got to."""
 

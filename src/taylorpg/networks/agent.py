@@ -35,6 +35,8 @@ class Summary:
     """Environments that could not be put back where the checkpoint left them."""
     unsaved_state: tuple[str, ...] = ()
     """What the task carries between episodes that the checkpoint could not hold, if this call resumed from one."""
+    stepping: str | None = None
+    """How the task was stepped: gymnasium, direct (MuJoCo) or compiled (JAX). None if nothing was left to do."""
 
 
 class Origin(NamedTuple):

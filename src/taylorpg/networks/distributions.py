@@ -22,7 +22,7 @@ class Gaussian(NamedTuple):
 
     def sample(self, noise: Actions | None) -> Actions:
         """The action for standard normal `noise`; without any, the likeliest."""
-        return self.mean if noise is None else self.mean + np.exp(self.log_std) * noise
+        return self.mean if noise is None else self.mean + library_of(self.log_std).xp.exp(self.log_std) * noise
 
     def log_prob(self, actions: Actions) -> PerSample:
         scores = (actions - self.mean) * library_of(self.mean).xp.exp(-self.log_std)

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from taylorpg.arrays import Array, library_of
 from taylorpg.envs.observations import Rows
 from taylorpg.networks.architecture import Architecture
 from taylorpg.networks.distributions import Distribution
@@ -32,7 +33,7 @@ class Policy:
         vector = self.normalisers[0](vector)
         if architecture.observes_time:
             time_left = 1 - 2 * steps / architecture.interface.time_limit
-            vector = np.concatenate([vector, time_left[..., None]], axis=-1, dtype=np.float32)
+            vector = library_of(vector).xp.concatenate([vector, time_left[..., None]], axis=-1, dtype=np.float32)
         if not (images or architecture.recurrent):
             return Inputs(vector)
         scaled = [
@@ -71,13 +72,25 @@ class Policy:
     ) -> Float[np.ndarray, "batch entries"]:
         """Flat actions; without `noise`, the likeliest. A recurrent policy updates `memory` in place."""
         # A product per row: in one product for all, a row's last bits depend on the rows beside it.
-        units = self.encode(self.inputs(observations[:, None], steps[:, None]))
+        noise, masks, rows = (None if array is None else array[:, None] for array in (noise, masks, memory))
+        distribution, remembered = self.decide(observations[:, None], steps[:, None], masks, rows)
+        if self.architecture.recurrent and rows is not None:
+            rows[:] = remembered
+        return distribution.sample(noise)[:, 0]
+
+    def decide(
+        self,
+        observations: Rows,
+        steps: Int[Array, "*batch"],
+        masks: Bool[Array, "*batch choices"] | None,
+        memory: Float[Array, "*batch memory"],
+    ) -> tuple[Distribution, Float[Array, "*batch memory"]]:
+        """The distribution of the action, and the memory after it. Without images, this can be traced by JAX."""
+        units = self.encode(self.inputs(observations, steps))
         if self.architecture.recurrent:
-            assert memory is not None
-            memory[:, None] = self._remember(units, memory[:, None])
-            units = np.concatenate([units, memory[:, None]], axis=-1)
-        distribution = self.distribution(units, None if masks is None else masks[:, None])
-        return distribution.sample(None if noise is None else noise[:, None])[:, 0]
+            memory = self._remember(units, memory).astype(np.float32)
+            units = library_of(units).xp.concatenate([units, memory], axis=-1)
+        return self.distribution(units, masks), memory
 
     @cached_property
     def normalisers(self) -> list[Normaliser]:
@@ -85,7 +98,7 @@ class Policy:
         codec = self.architecture.interface.observations
         edges = np.cumsum([codec.vector_size, *(part.image_shape[2] for part in codec.images)])[:-1]
         parts = zip(*(np.split(array, edges) for array in self.statistics[1:]), strict=True)
-        return [Normaliser(RunningStatistics(self.statistics.samples, *part), codec.dtype) for part in parts]
+        return [Normaliser.of(RunningStatistics(self.statistics.samples, *part), codec.dtype) for part in parts]
 
     def _linear(self, prefix: str, layer: int, inputs: Float[np.ndarray, "batch ... inputs"]) -> np.ndarray:
         rows = inputs.reshape(len(inputs), -1, inputs.shape[-1]) @ self.parameters[f"{prefix}weight{layer}"]
@@ -95,11 +108,11 @@ class Policy:
         self, units: Float[np.ndarray, "*batch units"], memory: Float[np.ndarray, "*batch memory"]
     ) -> Float[np.ndarray, "*batch memory"]:
         """One step of Equinox's GRU."""
-        named = self.parameters
-        seen = np.split(units @ named["gru_weight_ih"] + named["gru_bias"], 3, axis=-1)
-        held = np.split(memory @ named["gru_weight_hh"], 3, axis=-1)
-        reset, keep = (0.5 + 0.5 * np.tanh(0.5 * (seen[gate] + held[gate])) for gate in (0, 1))
-        new = np.tanh(seen[2] + reset * (held[2] + named["gru_bias_n"]))
+        named, xp = self.parameters, library_of(units).xp
+        seen = xp.split(units @ named["gru_weight_ih"] + named["gru_bias"], 3, axis=-1)
+        held = xp.split(memory @ named["gru_weight_hh"], 3, axis=-1)
+        reset, keep = (0.5 + 0.5 * xp.tanh(0.5 * (seen[gate] + held[gate])) for gate in (0, 1))
+        new = xp.tanh(seen[2] + reset * (held[2] + named["gru_bias_n"]))
         return new + keep * (memory - new)
 
     @cached_property

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
+from taylorpg.arrays import library_of
+
 CLIP = 10.0
 # This far outside all that was seen, a faint entry says nothing that the networks have learnt to read.
 UNREADABLE = 1000.0
@@ -77,19 +79,24 @@ class RunningStatistics(NamedTuple):
         return max(float(np.sqrt(self.variance)), abs(float(self.mean)) / 10) or 1.0
 
 
-class Normaliser:
+class Normaliser(NamedTuple):
     """Gives standard scores within ±CLIP, as float32. An entry that has never varied scores 0."""
 
-    def __init__(self, statistics: RunningStatistics, dtype: str) -> None:
+    mean: Entries
+    inverse_std: Entries
+    faint: Bool[np.ndarray, " entries"] | None
+    """These hold either a signal in tiny units or the rounding left by a difference of ordinary numbers."""
+
+    @classmethod
+    def of(cls, statistics: RunningStatistics, dtype: str) -> "Normaliser":
         std = statistics.std(dtype)
-        self.mean, self.inverse_std = statistics.mean, np.divide(1, std, out=np.zeros_like(std), where=std > 0)
-        # These hold either a signal in tiny units or the rounding left by a difference of ordinary numbers.
         faint = (std > 0) & (std < 16 * _ROUNDING[dtype] * np.maximum(np.abs(statistics.mean), 1))
-        self.faint: Bool[np.ndarray, " entries"] | None = faint if faint.any() else None
+        inverse_std = np.divide(1, std, out=np.zeros_like(std), where=std > 0)
+        return cls(statistics.mean, inverse_std, faint if faint.any() else None)
 
     def __call__(self, values: Samples) -> Samples:
-        scores = values - self.mean
+        xp, scores = library_of(values).xp, values - self.mean
         scores *= self.inverse_std
         if self.faint is not None:
-            scores[self.faint & (np.abs(scores) > UNREADABLE)] = 0
-        return np.minimum(np.maximum(scores, -CLIP, out=scores), CLIP, out=scores).astype(np.float32)
+            scores = xp.where(self.faint & (xp.abs(scores) > UNREADABLE), 0, scores)
+        return xp.minimum(xp.maximum(scores, -CLIP), CLIP).astype(np.float32)

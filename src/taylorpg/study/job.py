@@ -1,12 +1,12 @@
 """One run of a study, in a process of its own, so that its crash is nobody else's."""
 
-import os
 from pathlib import Path
 
 from taylorpg.errors import TaylorPGError
 from taylorpg.settings import Settings
 from taylorpg.storage.files import writing
 from taylorpg.storage.run import RunFolder
+from taylorpg.system.cache import keep_compiled_code
 from taylorpg.system.processes import Child, ChildDied
 from taylorpg.training.api import resume
 
@@ -15,6 +15,7 @@ _SECONDS_TO_EXIT = 10
 
 class _Trainer:
     def finish(self, run: Path, cores: int) -> None:
+        keep_compiled_code()
         resume(run, workers=cores)
 
     def close(self) -> None:
@@ -22,18 +23,13 @@ class _Trainer:
 
 
 class Job:
-    """Starts the run in `run`, or carries it on. Jobs with the same folder `compiled` share their compiled code."""
+    """Starts the run in `run`, or carries it on."""
 
-    def __init__(self, run: RunFolder, settings: Settings, cores: int, compiled: str | None = None) -> None:
-        cache = (
-            {"JAX_COMPILATION_CACHE_DIR": compiled, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
-            if compiled and "JAX_COMPILATION_CACHE_DIR" not in os.environ
-            else {}
-        )
+    def __init__(self, run: RunFolder, settings: Settings, cores: int) -> None:
         run.write_settings(settings)
         self._log = run.path / "log.txt"
         with writing(self._log), self._log.open("ab") as log:
-            self._child = Child(_Trainer, "run's", threads=cores, log=log, environment=cache)
+            self._child = Child(_Trainer, "run's", threads=cores, log=log)
         self._child.call("finish", run.path, cores)
 
     def stop(self) -> None:

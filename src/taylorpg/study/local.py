@@ -1,6 +1,5 @@
 """Running a study's runs on this machine's cores."""
 
-import tempfile
 import threading
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -25,14 +24,14 @@ def run_locally(folder: StudyFolder, pending: dict[str, Settings], jobs: int) ->
         with lock:
             if stopping.is_set():
                 return key, "stopped"
-            job = Job(folder.run(key), pending[key], cores, compiled)
+            job = Job(folder.run(key), pending[key], cores)
             running.add(job)
         error = job.wait()
         with lock:
             running.remove(job)
         return key, error
 
-    with tempfile.TemporaryDirectory() as compiled, ThreadPoolExecutor(jobs) as threads:
+    with ThreadPoolExecutor(jobs) as threads:
         try:
             for future in as_completed([threads.submit(run, key) for key in pending]):
                 yield future.result()

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from threadpoolctl import threadpool_limits
 
-from taylorpg.collect.pool import Pool, worker_count
+from taylorpg.collect.pool import worker_count
+from taylorpg.collect.sources import open_pool
 from taylorpg.envs.task import Task
 from taylorpg.envs.user_vector import VectorTask
 from taylorpg.networks.agent import Agent, Origin, Summary
@@ -43,7 +44,9 @@ class Assembly:
             stack.enter_context(threadpool_limits(1, user_api="blas"))
             if progress:
                 callbacks = [stack.enter_context(progress_bar(self.task.name, settings, done)), *callbacks]
-            pool = stack.enter_context(contextlib.closing(Pool(self.task, settings.run))) if is_unfinished else None
+            pool = (
+                stack.enter_context(contextlib.closing(open_pool(self.task, settings.run))) if is_unfinished else None
+            )
             # JAX loads here, while the workers start.
             from taylorpg.training.learner import Learner
             from taylorpg.training.loop import train_to_the_end
@@ -64,7 +67,13 @@ class Assembly:
         self.interrupts.check()
         agent, steps, lost = recorder.agent, recorder.steps, pool.lost_episodes if pool else 0
         agent.summary = Summary(
-            steps, self.run.final_return(steps), steps / recorder.state.seconds, done, lost, unsaved
+            steps,
+            self.run.final_return(steps),
+            steps / recorder.state.seconds,
+            done,
+            lost,
+            unsaved,
+            pool.stepping if pool else None,
         )
         return agent
 

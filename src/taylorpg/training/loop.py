@@ -1,6 +1,7 @@
 """The training loop, which every algorithm, discount and kind of task shares."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,9 +11,16 @@ from taylorpg.training.periodic import PeriodicEvaluation
 from taylorpg.training.progress import Callback, Progress
 from taylorpg.training.record import Recorder
 
+if TYPE_CHECKING:
+    from taylorpg.collect.compiled import CompiledPool
+
 
 def train_to_the_end(
-    pool: Pool, learner: Learner, recorder: Recorder, evaluation: PeriodicEvaluation, callbacks: Sequence[Callback]
+    pool: "Pool | CompiledPool",
+    learner: Learner,
+    recorder: Recorder,
+    evaluation: PeriodicEvaluation,
+    callbacks: Sequence[Callback],
 ) -> None:
     """From `recorder.state` on, which is always the last whole update and is saved however this stops."""
     pool.start(recorder.state.episodes)

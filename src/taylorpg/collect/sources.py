@@ -1,0 +1,29 @@
+"""Which pool collects a task's rollouts."""
+
+from typing import TYPE_CHECKING
+
+from taylorpg.collect.pool import Pool
+from taylorpg.envs.actions import ActionCodec
+from taylorpg.envs.masks import MASK_KEY
+from taylorpg.envs.task import Task
+from taylorpg.envs.user_vector import VectorTask
+from taylorpg.settings import RunSettings
+
+if TYPE_CHECKING:
+    from taylorpg.collect.compiled import CompiledPool
+
+
+def open_pool(task: Task | VectorTask, run: RunSettings) -> "Pool | CompiledPool":
+    if isinstance(task, Task) and _compiles(task):
+        from taylorpg.collect.compiled import CompiledPool
+
+        return CompiledPool(task, run)
+    return Pool(task, run)
+
+
+def _compiles(task: Task) -> bool:
+    """Any other JAX task is stepped one environment at a time, as a Gymnasium task is."""
+    observations = task.interface.observations
+    has_masks = any(part.path == (MASK_KEY,) for part in observations.parts)
+    is_plain = isinstance(task.interface.actions, ActionCodec) and not (observations.images or has_masks)
+    return task.is_jax and is_plain and not task.settings.wrappers

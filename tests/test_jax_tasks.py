@@ -1,0 +1,113 @@
+"""Tasks in gymnax's form, compiled together with the policy."""
+
+import gymnax
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from driving import cli_json, train
+from flax import struct
+from gymnax.environments import environment, spaces
+
+import taylorpg
+from taylorpg import TaskError
+from taylorpg.collect.episodes import Episodes
+from taylorpg.collect.sources import open_pool
+from taylorpg.envs.task import Task
+from taylorpg.settings import Settings
+from taylorpg.storage.run import RunFolder
+from taylorpg.training.setup import architecture_for
+from taylorpg.training.state import TrainState
+
+
+@struct.dataclass
+class State(environment.EnvState):
+    cue: jax.Array
+
+
+@struct.dataclass
+class Params(environment.EnvParams):
+    max_steps_in_episode: int = 3
+    pay: float = 1.0
+
+
+class Cue(environment.Environment):
+    """Pays for naming a cue, and shows the step beside it."""
+
+    default_params = Params()
+
+    def observation_space(self, params):
+        return spaces.Dict({"cue": spaces.Discrete(3), "time": spaces.Box(0, 9, (1,))})
+
+    def action_space(self, params):
+        return spaces.Discrete(3)
+
+    def seen(self, state):
+        return {"cue": state.cue, "time": jnp.array([state.time], float)}
+
+    def reset_env(self, key, params):
+        state = State(0, jax.random.randint(key, (), 0, 3))
+        return self.seen(state), state
+
+    def step_env(self, key, state, action, params):
+        right, state = action == state.cue, State(state.time + 1, jax.random.randint(key, (), 0, 3))
+        return self.seen(state), state, params.pay * right, jnp.array(False), {"is_success": right}
+
+
+CUE = Cue()
+
+
+def test_a_time_limit_is_a_cut_with_its_true_last_observation():
+    task, settings = Task(CUE), Settings.from_mapping({"envs": 4, "rollout": 7})
+    architecture, pool = architecture_for(task, settings), open_pool(task, settings.run)
+    pool.start(Episodes.first(4, architecture))
+    rollout, ended = pool.collect(TrainState.initial(architecture, settings).policy(architecture), 0)
+    assert rollout.observations[:, 0, -1].tolist() == rollout.steps[:, 0].tolist() == [0, 1, 2, 0, 1, 2, 0, 1]
+    assert rollout.next_observations[:, 0, -1].tolist() == [1, 2, 3, 1, 2, 3, 1]
+    assert (rollout.truncated[:, 0].nonzero()[0].tolist(), rollout.terminated.any()) == ([2, 5], False)
+    np.testing.assert_array_equal(
+        rollout.rewards, rollout.observations[:-1, :, :3].argmax(-1) == rollout.actions[..., 0]
+    )
+    assert ended.lengths.tolist() == [3] * 8
+    assert [info["is_success"] for info in ended.infos] == rollout.rewards[rollout.ended].tolist()
+
+
+def test_ones_own_task_is_learnt_by_thousands_of_copies_and_evaluated():
+    agent = train(CUE, envs=2048, rollout=3, minibatch=128, updates=6, learning_rate=0.003)
+    assert (agent.summary.stepping, agent.task) == ("compiled", "Cue")
+    assert taylorpg.evaluate(agent, env=(CUE, Params(pay=2.0)), episodes=5).mean_return == 6
+
+
+def test_a_run_with_memory_and_a_curriculum_resumes_exactly():
+    def curriculum(progress):
+        progress.envs.set_attr("g", progress.envs.get_attr("g")[0] - 1)
+
+    options = {"recurrent": True, "env_kwargs": {"g": 9.0, "max_episode_steps": 21}}
+    train("gymnax/Pendulum-v1", out="whole", callback=curriculum, **options)
+    train("gymnax/Pendulum-v1", out="cut", callback=[curriculum, lambda p: p.steps < 128], **options)
+    taylorpg.resume("cut", callback=curriculum, progress=False)
+    whole, cut = (RunFolder(name).read_checkpoint().tensors for name in ("whole", "cut"))
+    np.testing.assert_equal(whole | {"seconds": 0}, cut | {"seconds": 0})
+    assert {row["length"] for row in RunFolder("cut").episodes.rows()} == {21}
+
+
+def test_the_commands_take_one_by_name():
+    result = cli_json("train", "gymnax/CartPole-v1", "--steps=4096", "--out=run")
+    assert result["stepping"] == "compiled"
+    assert cli_json("eval", "run", "--episodes=2")["mean_return"] > 5
+    assert cli_json("horizon", "run", "--steps=3200")["verdict"]
+
+
+def test_with_a_wrapper_it_is_stepped_as_any_other_task():
+    agent = train("gymnax/CartPole-v1", wrappers=["FrameStackObservation(2)"], updates=1)
+    assert (agent.summary.stepping, agent.policy.architecture.numbers) == ("gymnasium", 8)
+
+
+def test_what_is_wrong_is_named():
+    for env, options, message in (
+        ("gymnax/CartPol-v1", {}, "Did you mean 'CartPole-v1'"),
+        ((CUE, Params(pay=np.nan)), {}, "reward is nan on step 1"),
+        (gymnax.make("CartPole-v1"), {"callback": lambda p: p.envs.get_attr("gravty")}, "parameters: .*gravity"),
+    ):
+        with pytest.raises(TaskError, match=message):
+            train(env, **options)
