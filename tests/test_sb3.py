@@ -6,7 +6,7 @@ import numpy as np
 import oracles
 import pytest
 import torch
-from driving import python
+from driving import ROOT, python
 from gymnasium import spaces
 from gymnasium.wrappers import TimeLimit, TransformObservation
 from sb3_contrib import TRPO
@@ -20,9 +20,10 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecNormalize
 from tasks import Constant, Walk
 
-from taylorpg import TaylorPGError
-from taylorpg.sb3 import TaylorPPO, TaylorTRPO
-from taylorpg.sb3.heads import all_heads
+import taylorpg
+from taylorpg.discounting.automatic import AutomaticDiscount
+from taylorpg.sb3 import TaylorPPO, TaylorRecurrentPPO, TaylorTRPO
+from taylorpg.sb3.heads import standing_in
 from taylorpg.settings import DiscountSettings
 
 torch.set_num_threads(1)
@@ -44,7 +45,7 @@ def model_of(kind, env=walk, policy="MlpPolicy", **options):
 
 
 def heads_of(model, observations):
-    with torch.no_grad(), all_heads(model.policy, model.critic_heads):
+    with torch.no_grad(), standing_in(model.policy, model.critic.heads):
         return model.policy.predict_values(model.policy.obs_to_tensor(np.array(observations))[0]).double().numpy()
 
 
@@ -99,7 +100,7 @@ def test_order_two_equals_the_forward_sum_across_truncations_and_rollouts(kind):
             np.testing.assert_allclose(model.rollout_buffer.advantages[:, copy], expected, atol=1e-4)
             targets = oracles.head_targets(0.8, 0.95, rewards, terminated, truncated, next_values)
             np.testing.assert_allclose(
-                model.rollout_buffer.higher_returns[16 * copy : 16 * copy + 16], targets[:, 1:], atol=1e-4
+                model.rollout_buffer.head_targets[16 * copy : 16 * copy + 16], targets, atol=1e-4
             )
             ends.append((terminated.any(), truncated.any(), not (terminated[-1] or truncated[-1]), values[:, 2].any()))
 
@@ -173,13 +174,13 @@ FEATURES = {
 @pytest.mark.parametrize("feature", FEATURES)
 def test_each_feature_trains_saves_loads_and_trains_on(kind, feature):
     model = model_of(kind, order=2, **FEATURES[feature]).learn(32)
-    assert model.critic_heads.weight[1:].any()
+    assert model.critic.heads.weight[1:].any()
     model.save("model")
     loaded = kind.load("model", make_vec_env(FEATURES[feature].get("env", walk), 1), device="cpu")
     assert (loaded.expansion, loaded.weighting) == (model.expansion, model.weighting)
-    assert torch.equal(loaded.critic_heads.weight[1:], model.critic_heads.weight[1:])
+    assert torch.equal(loaded.critic.heads.weight[1:], model.critic.heads.weight[1:])
     loaded.learn(16, reset_num_timesteps=False)
-    assert not torch.equal(loaded.critic_heads.weight[1:], model.critic_heads.weight[1:])
+    assert not torch.equal(loaded.critic.heads.weight[1:], model.critic.heads.weight[1:])
     assert np.isfinite(loaded.policy.parameters_to_vector()).all()
 
 
@@ -208,7 +209,7 @@ def test_value_clipping_sees_each_heads_own_old_value():
     model = model_of(TaylorPPO, order=2, clip_range_vf=0.2).learn(64)
     model.collect_rollouts(model.env, model._init_callback(None), model.rollout_buffer, 16)
     samples = next(model.rollout_buffer.get(8))
-    np.testing.assert_allclose(samples.old_values, heads_of(model, samples.observations.numpy()).ravel(), atol=1e-5)
+    np.testing.assert_allclose(samples.old_values, heads_of(model, samples.observations.numpy()), atol=1e-5)
 
 
 def test_saved_models_predict_the_same_in_a_new_process_without_jax():
@@ -228,9 +229,6 @@ assert "jax" not in sys.modules
 
 def test_the_policy_stays_an_ordinary_one_in_both_directions():
     old = model_of(PPO).learn(32)
-    old.save("old")
-    with pytest.raises(TaylorPGError, match="load_state_dict"):
-        TaylorPPO.load("old")
     new = model_of(TaylorPPO)
     new.policy.load_state_dict(old.policy.state_dict())
     new.learn(32).policy.save("policy")
@@ -261,12 +259,69 @@ def test_what_cannot_work_is_refused_with_the_change_it_needs():
 @pytest.mark.parametrize("options", [{}, {"order": 8}, {"weighting": "taylor"}], ids=str)
 @pytest.mark.parametrize("limit", [50, 200, 1000])
 def test_the_default_discount_is_the_trainers(limit, options):
-    model = TaylorPPO("MlpPolicy", TimeLimit(Walk(), limit), **SMALL, **options)
+    model = TaylorPPO("MlpPolicy", TimeLimit(Walk(), limit), gamma=0.99, **SMALL, **options)
     assert model.expansion == DiscountSettings(gamma=0.99, **options).for_time_limit(limit).expansion
 
 
 def test_a_model_that_0_2_0_saved_without_its_gamma_prime_keeps_the_one_it_had():
-    model = TaylorPPO("MlpPolicy", Walk(), **SMALL).learn(16)
+    model = TaylorPPO("MlpPolicy", Walk(), gamma=0.99, **SMALL).learn(16)
     model.gamma_prime = None
     model.save("model")
     assert TaylorPPO.load("model", Walk()).gamma_prime == 0.999
+
+
+def test_a_model_that_0_2_0_saved_opens_whole_and_carries_on():
+    model = TaylorPPO.load(ROOT / "tests/stored/sb3-0.2.0.zip", gym.make("CartPole-v1"))
+    assert model.expansion == taylorpg.Expansion(0.99, 0.998, 1)
+    assert model.critic.heads.weight[:, 0].tolist() == pytest.approx([0.85453928, -0.00553064])
+    model.learn(32, reset_num_timesteps=False)
+    assert [state["step"] for state in model.critic.heads.optimiser_states] == [30, 30]
+
+
+@pytest.mark.parametrize("normalise", [False, True])
+def test_the_automatic_horizon_is_the_default_and_is_short_where_the_future_is_noise(normalise):
+    envs = make_vec_env(lambda: gym.make("taylorpg.suite:Offers-v0"), 8)
+    model = TaylorPPO(
+        "MlpPolicy", VecNormalize(envs) if normalise else envs, n_steps=256, n_epochs=1, batch_size=512, seed=0
+    )
+    assert model.critic.horizon == 16384
+    assert model.learn(30_000).logger.name_to_value["train/effective_horizon"] < 16
+    for given in ({"gamma": 0.99}, {"gamma_prime": 1}, {"order": 1}, {"weighting": "uniform"}):
+        assert TaylorPPO("MlpPolicy", envs, **given).expansion == taylorpg.Expansion(0.99, 1, 1)
+
+
+def test_the_automatic_horizon_sees_the_true_steps_and_raw_rewards_through_vecnormalize(monkeypatch):
+    seen, estimate = [], AutomaticDiscount.estimate
+    monkeypatch.setattr(AutomaticDiscount, "estimate", lambda *given: seen.append(given[2]) or estimate(*given))
+    model = TaylorPPO("MlpPolicy", VecNormalize(make_vec_env(Tape, 2), clip_reward=1e9), **SMALL).learn(160)
+    assert any(experience.truncated.any() for experience in seen[1:])
+    for copy, rows in enumerate(model.env.get_attr("rows")):
+        _, _, rewards, terminated, truncated, steps = map(np.array, zip(*rows, strict=True))
+        expected = {"rewards": rewards, "terminated": terminated, "truncated": truncated & ~terminated, "steps": steps}
+        for name, column in expected.items():
+            found = np.concatenate([getattr(experience, name)[:, copy] for experience in seen])
+            np.testing.assert_allclose(found, column, atol=2e-3)
+
+
+@pytest.mark.parametrize("options", [{}, {"shared_lstm": True, "enable_critic_lstm": False}], ids=str)
+def test_the_recurrent_class_reads_the_values_that_its_parent_stored_and_bootstrapped_from(options):
+    checked = []
+
+    def check(model):
+        buffer = model.rollout_buffer
+        ours = buffer.returns.copy()
+        # Head 0 follows GAE, which the parent computes from its own values and its own rewards at truncations.
+        buffer.values = np.array(stored[-16:])
+        RolloutBuffer.compute_returns_and_advantage(buffer, last_value(model), model._last_episode_starts)
+        np.testing.assert_allclose(ours, buffer.returns, atol=1e-4)
+        checked.append(len(model.critic._finals))
+
+    def last_value(model):
+        starts = torch.tensor(model._last_episode_starts).float()
+        return model.policy.predict_values(torch.tensor(model._last_obs), model._last_lstm_states.vf, starts).detach()
+
+    stored, callback = [], OnRolloutEnd(check)
+    callback._on_step = lambda: stored.append(callback.locals["values"].numpy().ravel()) or True
+    small = {"lstm_hidden_size": 8, "n_lstm_layers": 2} | options
+    model_of(TaylorRecurrentPPO, policy="MlpLstmPolicy", policy_kwargs=small, n_epochs=2).learn(128, callback=callback)
+    assert sum(checked) > 1

@@ -130,14 +130,14 @@ class AutomaticDiscount:
         return LadderState(scales, np.abs(rewards).max(initial=state.peak_reward), shares, evidence), lesson
 
     def expansion(self, state: LadderState) -> Expansion:
-        gamma = GAMMAS[_nearest_rung(state)]
+        gamma = GAMMAS[nearest_rung(state)]
         return Expansion(gamma, gamma, 0)
 
     def plain_values(self, state: LadderState, experience: Experience) -> Float[np.ndarray, "2 time envs"]:
         values = np.stack([experience.values, experience.next_values]) * state.scales
         _, level = centred_errors(experience.rewards, experience.terminated, *values)
-        return (values + level)[..., _nearest_rung(state)]
+        return (values + level)[..., nearest_rung(state)]
 
 
-def _nearest_rung(state: LadderState) -> int:
+def nearest_rung(state: LadderState) -> int:
     return round(state.shares.sum()) - 1

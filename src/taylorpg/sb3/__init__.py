@@ -1,7 +1,7 @@
-"""Stable-Baselines3's PPO and TRPO with Taylor-expanded discounts. docs/frameworks.md shows their use."""
+"""Stable-Baselines3's on-policy algorithms with our discounts. docs/frameworks.md shows their use."""
 
 try:
-    from sb3_contrib import TRPO
+    from sb3_contrib import TRPO, MaskablePPO, RecurrentPPO
     from stable_baselines3 import PPO
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
@@ -18,5 +18,18 @@ class TaylorPPO(TaylorAlgorithm, PPO):
 class TaylorTRPO(TaylorAlgorithm, TRPO):
     """`sb3_contrib.TRPO` with its own arguments and defaults, and those of `TaylorAlgorithm`."""
 
+    def train(self) -> None:
+        # Equal rewards give the automatic horizon no advantage at all, and TRPO would divide by its gradient.
+        if not self.automatic or self.rollout_buffer.advantages.any():
+            super().train()
 
-__all__ = ["TaylorPPO", "TaylorTRPO"]
+
+class TaylorMaskablePPO(TaylorAlgorithm, MaskablePPO):  # type: ignore[misc]
+    """`sb3_contrib.MaskablePPO` with its own arguments and defaults, and those of `TaylorAlgorithm`."""
+
+
+class TaylorRecurrentPPO(TaylorAlgorithm, RecurrentPPO):
+    """`sb3_contrib.RecurrentPPO` with its own arguments and defaults, and those of `TaylorAlgorithm`."""
+
+
+__all__ = ["TaylorMaskablePPO", "TaylorPPO", "TaylorRecurrentPPO", "TaylorTRPO"]

@@ -1,83 +1,76 @@
 """What a rollout buffer needs beyond SB3's own."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float
 from stable_baselines3.common.buffers import RolloutBuffer
 
 from taylorpg.errors import SettingError
-from taylorpg.estimators import advantages, weighted_advantages
-from taylorpg.expansion import Expansion
+from taylorpg.estimators import weighted_advantages
 
 
 class TaylorBuffer(RolloutBuffer):
-    """Mixed into whichever buffer SB3 or the user chose. `values` and `returns` remain those of head 0.
+    """Mixed into whichever buffer SB3 or the user chose. `values` and `returns` stay one number for each step.
 
     The algorithm fills in the attributes below.
     """
 
-    expansion: Expansion
-    evaluate_rollout: Callable[[], np.ndarray]
-    """All heads at each observation and at the one after the last, [T + 1, N, K + 1]."""
-    truncated: np.ndarray
-    final_heads: np.ndarray
-    """All heads at the last observation of a truncated episode, and 0 on other steps, [T, N, K + 1]."""
-    weights: np.ndarray | None = None
+    estimate: Callable[[np.ndarray], None] | None = None
+    """Sets the advantages, given which episodes ended on the last step. Without it the parent's arithmetic does."""
+    head_values: Float[np.ndarray, "samples heads"]
+    head_targets: Float[np.ndarray, "samples heads"]
+    higher_terms: Float[np.ndarray, "samples orders"] | None = None
+    """The advantage's terms above order 0."""
+    weights: Float[np.ndarray, "samples orders"] | None = None
     normalise: bool = False
 
-    def start_rollout(self, expansion: Expansion) -> None:
-        self.expansion = expansion
-        self.truncated = np.zeros((self.buffer_size, self.n_envs), bool)
-        self.final_heads = np.zeros((*self.truncated.shape, expansion.order + 1))
-
     def compute_returns_and_advantage(self, last_values: Any, dones: np.ndarray) -> None:
-        if self.expansion.order == 0:
-            # The parent's own arithmetic, so that order 0 is the parent to the last bit.
+        if self.estimate:
+            self.estimate(dones)
+        else:
             super().compute_returns_and_advantage(last_values, dones)
-            return
-        heads = self.evaluate_rollout()
-        ended = np.vstack([self.episode_starts[1:], dones]).astype(bool)
-        estimate = advantages(
-            self.expansion,
-            self.gae_lambda,
-            # SB3 has added γ·V(last observation) to a truncated step's reward, and marked the step terminal.
-            rewards=self.rewards - self.expansion.gamma * self.final_heads[..., 0],
-            terminated=ended & ~self.truncated,
-            truncated=self.truncated,
-            values=heads[:-1],
-            next_values=np.where(self.truncated[..., None], self.final_heads, heads[1:]),
-        )
-        self.advantages = estimate.advantages.astype(np.float32)
-        self.returns = estimate.targets[..., 0].astype(np.float32)
-        self.higher_values, self.higher_returns, self.higher_terms = (
-            self.swap_and_flatten(array[..., 1:].astype(np.float32))
-            for array in (heads[:-1], estimate.targets, estimate.terms)
-        )
 
-    def _get_samples(self, batch_inds: np.ndarray, env: Any = None) -> Any:
-        samples, changes = super()._get_samples(batch_inds, env), {}
-        if self.expansion.order:
-            # SB3 flattens the values that it compares with these, so its loss averages over the heads.
-            changes["old_values"] = np.hstack([self.values[batch_inds], self.higher_values[batch_inds]])
-            changes["returns"] = np.hstack([self.returns[batch_inds], self.higher_returns[batch_inds]])
+    def _get_samples(self, batch_inds: np.ndarray, *others: Any, **options: Any) -> Any:
+        samples, changes = super()._get_samples(batch_inds, *others, **options), {}
+        if self.estimate:
+            changes = {"old_values": self.head_values[batch_inds], "returns": self.head_targets[batch_inds]}
         if self.weights is not None:
             terms = self.advantages[batch_inds]
-            if self.expansion.order:
+            if self.higher_terms is not None:
                 higher = self.higher_terms[batch_inds]
                 terms = np.hstack([terms - higher.sum(axis=1, keepdims=True), higher])
             normalise = self.normalise and len(terms) > 1
             changes["advantages"] = weighted_advantages(terms, self.weights[batch_inds], normalise=normalise)
-        return samples._replace(**{name: self.to_torch(array.ravel(), copy=False) for name, array in changes.items()})
+        return samples._replace(**{name: self._as_samples(array) for name, array in changes.items()})
+
+    def _as_samples(self, array: np.ndarray) -> Any:
+        """A recurrent buffer pads its sequences to one length."""
+        pad = getattr(self, "pad", None)
+        return pad(array).flatten(0, 1) if pad else self.to_torch(array, copy=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _new_buffer, (type(self).__bases__[1],), vars(self)
 
 
-def as_taylor_buffer(buffer: RolloutBuffer, order: int) -> Any:
+@functools.cache
+def _mixed(kind: type) -> Any:
+    return type(f"Taylor{kind.__name__}", (TaylorBuffer, kind), {})
+
+
+def _new_buffer(kind: type) -> Any:
+    return object.__new__(_mixed(kind))
+
+
+def as_taylor_buffer(buffer: RolloutBuffer, replaces_advantages: bool) -> Any:
     kind = type(buffer)
-    if order and kind.compute_returns_and_advantage is not RolloutBuffer.compute_returns_and_advantage:
+    if replaces_advantages and kind.compute_returns_and_advantage is not RolloutBuffer.compute_returns_and_advantage:
         raise SettingError(
-            f"{kind.__name__} computes its own advantages, which Taylor advantages would replace. "
+            f"{kind.__name__} computes its own advantages, which ours would replace. "
             "Remove its compute_returns_and_advantage, or use order=0."
         )
     # Not through rollout_buffer_class, which would turn off SB3's choice of the Dict buffer.
-    buffer.__class__ = type(f"Taylor{kind.__name__}", (TaylorBuffer, kind), {})
+    buffer.__class__ = _mixed(kind)
     return buffer

@@ -1,59 +1,84 @@
-"""A critic layer with one output per order, which stands in for the policy's own only while it is needed.
+"""A critic layer with an output for each order or rung, which stands in for the policy's own only during an update.
 
-At all other times the policy is an ordinary SB3 policy, whose value is head 0.
+At all other times the policy and its optimiser are just as the parent has them.
 """
 
 import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
-
-from taylorpg.errors import SettingError
-
-
-def make_heads(policy: Any, order: int) -> torch.nn.Linear:
-    """The wider layer, after checking that the policy's values really come from the one it stands in for."""
-    needs = (
-        f"{type(policy).__name__} cannot be given a critic head per order. It needs `value_net`, an nn.Linear with a "
-        "bias and one output, and `predict_values` and `evaluate_actions` must return that layer's output."
-    )
-    value_net: Any = getattr(policy, "value_net", None)
-    if not isinstance(value_net, torch.nn.Linear) or value_net.out_features != 1 or value_net.bias is None:
-        raise SettingError(needs)
-    heads = torch.nn.Linear(value_net.in_features, order + 1, device=policy.device)
-    for parameter in heads.parameters():
-        torch.nn.init.zeros_(parameter)
-    policy.set_training_mode(False)
-    try:
-        with torch.no_grad():
-            observation = policy.obs_to_tensor(policy.observation_space.sample())[0]
-            action = policy(observation, deterministic=True)[0]
-            with all_heads(policy, heads):
-                values = policy.predict_values(observation), policy.evaluate_actions(observation, action)[0]
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise SettingError(f"{needs} Trying them gave: {error}") from error
-    if any(value.numel() != order + 1 for value in values):
-        raise SettingError(needs)
-    return heads
+from jaxtyping import Float
 
 
 @contextlib.contextmanager
-def all_heads(policy: Any, heads: torch.nn.Linear | None) -> Iterator[None]:
-    """Within this the policy's values are [B, K + 1], and from now on its optimiser trains all heads."""
-    if heads is None:
-        yield
-        return
-    own = policy.value_net
-    wider = dict(zip(own.parameters(), heads.parameters(), strict=True))
-    for group in policy.optimizer.param_groups:
-        group["params"][:] = [wider.get(parameter, parameter) for parameter in group["params"]]
-    for narrow, wide in wider.items():
-        wide.data[:1] = narrow.data
-    policy.value_net = heads
+def standing_in(policy: Any, layer: torch.nn.Module) -> Iterator[None]:
+    """Within this the policy's values are that layer's outputs."""
+    own, policy.value_net = policy.value_net, layer
     try:
         yield
     finally:
         policy.value_net = own
-        for narrow, wide in wider.items():
-            narrow.data[:] = wide.data[:1]
+
+
+class _Rows(torch.Tensor):
+    """SB3 flattens values before it compares them with returns. These stay a row for each sample."""
+
+    def flatten(self) -> torch.Tensor:
+        return self.as_subclass(torch.Tensor)
+
+
+class CriticHeads(torch.nn.Module):
+    """Not an nn.Linear, whose random start would move the user's seeded stream."""
+
+    def __init__(self, policy: Any, count: int) -> None:
+        super().__init__()
+        like = policy.value_net.weight
+        self.weight = torch.nn.Parameter(like.new_zeros((count, like.shape[1])))
+        self.bias = torch.nn.Parameter(like.new_zeros(count))
+        self.optimiser_states: list[dict[str, Any]] = [{}, {}]
+
+    def forward(self, units: torch.Tensor) -> torch.Tensor:
+        return torch.nn.functional.linear(units, self.weight, self.bias).as_subclass(_Rows)
+
+    @property
+    def arrays(self) -> tuple[Float[np.ndarray, "units heads"], Float[np.ndarray, " heads"]]:
+        return self.weight.detach().cpu().numpy().T.copy(), self.bias.detach().cpu().numpy().copy()
+
+    def saved(self) -> dict[str, Any]:
+        return dict(self.state_dict()) | {"optimiser_states": self.optimiser_states}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.load_state_dict({name: saved[name] for name in ("weight", "bias")})
+        self.optimiser_states = [
+            {
+                key: value.to(self.weight, copy=True) if getattr(value, "ndim", 0) else value
+                for key, value in state.items()
+            }
+            for state in saved["optimiser_states"]
+        ]
+
+    @contextlib.contextmanager
+    def training_for(self, policy: Any) -> Iterator[None]:
+        """Within this the policy's values are [samples, heads], and its optimiser trains these in place of its own."""
+        own, wide, optimiser = list(policy.value_net.parameters()), list(self.parameters()), policy.optimizer
+        self.requires_grad_(own[0].requires_grad)
+        optimiser.state.update(zip(wide, self.optimiser_states, strict=True))
+        _swap(optimiser, own, wide)
+        try:
+            with standing_in(policy, self):
+                yield
+        finally:
+            _swap(optimiser, wide, own)
+            self.optimiser_states = [optimiser.state.pop(parameter) for parameter in wide]
+
+
+def set_layer(layer: Any, weights: Float[np.ndarray, "units outputs"], biases: Float[np.ndarray, " outputs"]) -> None:
+    layer.load_state_dict({"weight": torch.tensor(weights.T), "bias": torch.tensor(biases)})
+
+
+def _swap(optimiser: Any, old: list[Any], new: list[Any]) -> None:
+    replacements = dict(zip(old, new, strict=True))
+    for group in optimiser.param_groups:
+        group["params"][:] = [replacements.get(parameter, parameter) for parameter in group["params"]]

@@ -1,0 +1,205 @@
+"""A model's critic heads with the rule that they serve: an order at a fixed γ, or the trainer's automatic horizon."""
+
+import contextlib
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from taylorpg.discounting.automatic import AutomaticDiscount, nearest_rung
+from taylorpg.discounting.rule import Experience, critic_metrics
+from taylorpg.estimators import advantages
+from taylorpg.estimators.ladder import RUNGS, ladder_horizon
+from taylorpg.expansion import Expansion
+from taylorpg.sb3.heads import CriticHeads, set_layer
+from taylorpg.sb3.reading import Reader
+from taylorpg.sb3.saving import as_tensors, from_tensors
+from taylorpg.settings import AUTO, DiscountSettings
+
+ByHead = Float[np.ndarray, "time envs heads"]
+
+
+class Critic(ABC):
+    def __init__(self, model: Any, count: int) -> None:
+        self._model, self.heads = model, CriticHeads(model.policy, count)
+        self._metrics: dict[str, float] = {}
+
+    @property
+    @abstractmethod
+    def horizon(self) -> float: ...
+
+    @abstractmethod
+    def estimate(self, dones: np.ndarray, steps: Any) -> None:
+        """Fill in the model's buffer."""
+
+    @abstractmethod
+    def _hand_back(self) -> None:
+        """After an update, give the policy's own value layer what the heads have learnt."""
+
+    def start_rollout(self) -> None:
+        self._finals: dict[tuple[int, int], Any] = {}
+
+    def note_step(self, infos: list[dict[str, Any]], dones: np.ndarray) -> None:
+        for env in np.flatnonzero(dones).tolist():
+            final = infos[env].get("terminal_observation")
+            if final is not None and infos[env].get("TimeLimit.truncated"):
+                self._finals[self._model.rollout_buffer.pos, env] = copy.deepcopy(final)
+
+    @contextlib.contextmanager
+    def training(self) -> Iterator[None]:
+        with self.heads.training_for(self._model.policy):
+            yield
+        self._hand_back()
+        for name, value in self._metrics.items():
+            self._model.logger.record(f"train/{name}", value)
+
+    def saved(self) -> dict[str, Any]:
+        return {"heads": self.heads.saved()}
+
+    def restore(self, saved: dict[str, Any] | None) -> None:
+        """Heads that were saved for another rule, or not at all, start afresh."""
+        self.heads = CriticHeads(self._model.policy, len(self.heads.bias))
+        if self._fits(saved):
+            assert saved
+            self.heads.restore(saved["heads"])
+
+    def _fits(self, saved: dict[str, Any] | None) -> bool:
+        return bool(
+            saved and saved.keys() == self.saved().keys() and len(saved["heads"]["bias"]) == len(self.heads.bias)
+        )
+
+    def _experience(self, dones: np.ndarray, steps: Any, time_limit: int | None = None) -> Experience:
+        model, buffer, reader = self._model, self._model.rollout_buffer, Reader(self._model)
+        truncated = np.zeros(buffer.rewards.shape, bool)
+        for place in self._finals:
+            truncated[place] = True
+        (units, following), (weights, biases) = reader.critic_units(dones, self._finals), self.heads.arrays
+        # SB3 has added γ·V(last observation) to a truncated step's reward, and marked the step terminal.
+        own_weights, own_bias = self._own_layer()
+        rewards = buffer.rewards - model.gamma * truncated * (following @ own_weights + own_bias)[..., 0].astype(float)
+        terminated = np.vstack([buffer.episode_starts[1:], dones]).astype(bool) & ~truncated
+        values, next_values = units @ weights + biases, following @ weights + biases
+        progress = min(1 - model._current_progress_remaining, 1)
+        return Experience(
+            rewards,
+            terminated,
+            truncated,
+            steps,
+            values,
+            next_values,
+            units,
+            following,
+            weights,
+            time_limit,
+            progress,
+            reader.linearised,
+        )
+
+    def _own_layer(self) -> tuple[Float[np.ndarray, "units 1"], Float[np.ndarray, " 1"]]:
+        layer = self._model.policy.value_net
+        return layer.weight.detach().cpu().numpy().T, layer.bias.detach().cpu().numpy()
+
+    def _fill(self, advantage: Float[np.ndarray, "time envs"], values: ByHead, targets: ByHead, shown: int) -> None:
+        """SB3's own explained variance is that of the head `shown`."""
+        buffer = self._model.rollout_buffer
+        values, targets = values.astype(np.float32), targets.astype(np.float32)
+        buffer.advantages, buffer.values, buffer.returns = (
+            advantage.astype(np.float32),
+            values[..., shown],
+            targets[..., shown],
+        )
+        buffer.head_values, buffer.head_targets = map(buffer.swap_and_flatten, (values, targets))
+
+
+class OrderCritic(Critic):
+    """Head 0 is the policy's own value."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(model, model.order + 1)
+
+    @property
+    def horizon(self) -> float:
+        return self._model.expansion.horizon
+
+    def estimate(self, dones: np.ndarray, steps: Any) -> None:
+        model, (weights, biases) = self._model, self.heads.arrays
+        weights[:, :1], biases[:1] = self._own_layer()
+        set_layer(self.heads, weights, biases)
+        seen, used = self._experience(dones, steps), slice(model.expansion.order + 1)
+        found = advantages(
+            model.expansion,
+            model.gae_lambda,
+            rewards=seen.rewards,
+            terminated=seen.terminated,
+            truncated=seen.truncated,
+            values=seen.values[..., used],
+            next_values=seen.next_values[..., used],
+        )
+        targets = seen.values.copy()
+        targets[..., used] = found.targets
+        self._fill(found.advantages, seen.values, targets, 0)
+        model.rollout_buffer.higher_terms = model.rollout_buffer.swap_and_flatten(found.terms.astype(np.float32))[:, 1:]
+        self._metrics = {k: v for k, v in critic_metrics(seen.values, targets).items() if k != "value_loss"}
+
+    def _hand_back(self) -> None:
+        weights, biases = self.heads.arrays
+        set_layer(self._model.policy.value_net, weights[:, :1], biases[:1])
+
+
+class LadderCritic(Critic):
+    """The policy's own value is kept at that of the rung nearest to the horizon."""
+
+    def __init__(self, model: Any, lam_given: bool) -> None:
+        super().__init__(model, RUNGS)
+        self._rule = AutomaticDiscount(DiscountSettings(lam=model.gae_lambda if lam_given else AUTO))
+        self.state, self._time_limit, self._level = self._rule.initial_state(model.n_envs), 0, 0.0
+
+    @property
+    def horizon(self) -> float:
+        return ladder_horizon(self.state.shares)
+
+    @property
+    def expansion(self) -> Expansion:
+        return self._rule.expansion(self.state)
+
+    def start_rollout(self) -> None:
+        super().start_rollout()
+        self._reward_units: list[float] = []
+
+    def note_step(self, infos: list[dict[str, Any]], dones: np.ndarray) -> None:
+        super().note_step(infos, dones)
+        # VecNormalize's unit drifts, which over a long horizon would pass for a trend in the rewards.
+        normaliser = self._model.get_vec_normalize_env()
+        self._reward_units.append(1.0 if normaliser is None else float(normaliser.unnormalize_reward(np.ones(()))))
+
+    def estimate(self, dones: np.ndarray, steps: Any) -> None:
+        self._time_limit = max([self._time_limit, *(int(steps[place]) + 1 for place in self._finals)])
+        seen = self._experience(dones, steps, self._time_limit or None)
+        seen = seen._replace(rewards=seen.rewards * np.array(self._reward_units)[:, None])
+        before = self.state
+        self.state, lesson = self._rule.estimate(before, seen)
+        self._level = float(self._rule.plain_values(before._replace(shares=self.state.shares), seen)[0].mean())
+        assert lesson.head
+        set_layer(self.heads, *lesson.head)
+        values = seen.units @ lesson.head[0] + lesson.head[1]
+        self._fill(lesson.advantages, values, lesson.targets, nearest_rung(self.state))
+        self._metrics = {k: v for k, v in lesson.metrics.items() if k.startswith("explained")}
+
+    def _hand_back(self) -> None:
+        rung, (weights, biases), unit = [nearest_rung(self.state)], self.heads.arrays, self._reward_units[-1]
+        scale = self.state.scales[rung]
+        set_layer(
+            self._model.policy.value_net, weights[:, rung] * scale / unit, (biases[rung] * scale + self._level) / unit
+        )
+
+    def saved(self) -> dict[str, Any]:
+        return super().saved() | {"ladder": as_tensors(self.state), "time_limit": self._time_limit}
+
+    def restore(self, saved: dict[str, Any] | None) -> None:
+        super().restore(saved)
+        self.state, self._time_limit = self._rule.initial_state(self._model.n_envs), 0
+        if saved and self._fits(saved):
+            self.state, self._time_limit = from_tensors(self.state, saved["ladder"]), saved["time_limit"]

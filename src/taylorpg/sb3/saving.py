@@ -1,0 +1,34 @@
+"""Our part of a saved model. It rides in the optimiser's state, under a key that PyTorch and the parents pass over."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+KEY, OPTIMISER = "taylorpg", "policy.optimizer"
+
+
+def as_tensors(state: Any) -> Any:
+    """Nested named tuples of arrays as nested dicts of tensors, which load without running code."""
+    if isinstance(state, tuple):
+        return {name: as_tensors(member) for name, member in state._asdict().items()}  # type: ignore[attr-defined]
+    return torch.tensor(np.asarray(state))
+
+
+def from_tensors(like: Any, saved: Any) -> Any:
+    if isinstance(like, tuple):
+        return type(like)(*(from_tensors(getattr(like, name), saved[name]) for name in like._fields))  # type: ignore[attr-defined]
+    return saved.cpu().numpy().copy()
+
+
+def migrate_parameters(parameters: dict[str, Any], policy: Any) -> dict[str, Any]:
+    """0.2.0 saved the heads as a module of their own, and their moments in the place of `value_net`'s."""
+    if "critic_heads" not in parameters:
+        return parameters
+    others = dict(parameters)
+    heads, optimiser = others.pop("critic_heads"), dict(others.get(OPTIMISER, policy.optimizer.state_dict()))
+    trained = [id(parameter) for group in policy.optimizer.param_groups for parameter in group["params"]]
+    states = dict(optimiser["state"])
+    moments = [states.pop(trained.index(id(parameter)), {}) for parameter in policy.value_net.parameters()]
+    ours = {"heads": dict(heads) | {"optimiser_states": moments}}
+    return others | {OPTIMISER: optimiser | {"state": states, KEY: ours}}
