@@ -6,11 +6,11 @@ from collections import Counter
 import taylorpg
 
 TASKS = {
-    "taylorpg.suite:Fishery-v0": (400_000, "too-short"),
+    "taylorpg.suite:Fishery-v0": (200_000, "too-short"),
     "taylorpg.suite:Deposit-v0": (200_000, "too-short"),
     "taylorpg.suite:Invest-v0": (200_000, "too-short"),
     "taylorpg.suite:Offers-v0": (200_000, "too-long"),
-    "Swimmer-v5": (1_000_000, "too-short"),
+    "Swimmer-v5": (300_000, "too-short"),
 }
 
 for task, (steps, right) in TASKS.items():

@@ -22,6 +22,7 @@ BENCHMARK_SETTINGS = {
     "rollout": ROLLOUT,
     "minibatch": MINIBATCH,
     "epochs": EPOCHS,
+    "gamma": 0.99,
     "lam": 0.95,
     "learning_rate": 3e-4,
 }

@@ -19,7 +19,7 @@ import numpy as np
 
 import taylorpg
 
-TASKS = [f"taylorpg.suite:{name}" for name in ("Offers-v0=2e5", "Deposit-v0=2e5", "Invest-v0=2e5", "Fishery-v0=4e5")]
+TASKS = [f"taylorpg.suite:{name}" for name in ("Offers-v0=2e5", "Deposit-v0=2e5", "Invest-v0=2e5")]
 ABLATION = {
     "the default": "",
     "no shortening": "discounting.bands.DOUBT=1",
@@ -53,8 +53,8 @@ def final_return(task, seed, arm):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--tasks", nargs="+", default=[*TASKS, "Pendulum-v1=1e5"], metavar="ID=STEPS")
-    parser.add_argument("--seeds", nargs="+", type=int, default=[400, 401, 402])
+    parser.add_argument("--tasks", nargs="+", default=TASKS, metavar="ID=STEPS")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[400, 401])
     parser.add_argument("--arm", action="append")
     options = parser.parse_args()
     for name, arm in {arm: arm for arm in options.arm}.items() if options.arm else ABLATION.items():

@@ -24,12 +24,17 @@ def test_a_fresh_install_trains_resumes_evaluates_and_reports(source):
         run(sys.executable, "-m", "build", "--outdir", "dist", ROOT)
         (requirement,) = Path("dist").glob("*.whl")
     run(sys.executable, "-m", "venv", "fresh")
-    run("fresh/bin/pip", "install", requirement)
+    run("fresh/bin/pip", "install", f"{requirement}[gymnax]" if source == "wheel" else requirement)
 
     def taylorpg(*arguments):
         return json.loads(run("fresh/bin/taylorpg", *arguments, "--json"))
 
-    assert taylorpg("train", "Hopper-v5", "--steps=4096", "--out=run")["steps"] == 4096
+    trained = taylorpg("train", "Hopper-v5", "--steps=4096", "--out=run")
+    assert (trained["steps"], trained["stepping"]) == (4096, "direct")
+    if source == "wheel":
+        # That extra brings the oldest Gymnasium that we allow.
+        assert "Version: 1.3." in run("fresh/bin/pip", "show", "gymnasium")
+        assert taylorpg("train", "gymnax/CartPole-v1", "--steps=50000")["final_return"] > 400
     assert taylorpg("resume", "run", "--steps=8192")["resumed_from"] == 4096
     assert taylorpg("eval", "run", "--episodes=3")["mean_return"] > 0
     assert Path(taylorpg("report", "run")["report"]).exists()

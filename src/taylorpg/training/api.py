@@ -32,7 +32,8 @@ def train(
     Any exception that stops training, Ctrl-C included, has the agent so far as its attribute `agent`.
 
     Args:
-        env: A Gymnasium id, `module:Name-v0`, a function that makes a new environment, or a vector environment.
+        env: A Gymnasium id, `module:Name-v0`, a function that makes a new environment, a vector environment, or a JAX
+            task in gymnax's form.
         out: The run's folder. Without one nothing is kept but the agent that is returned.
         config: A TOML file of settings, which the other arguments override.
         callback: Called with a `Progress` after each update. It returns False to save and stop. Or a list of such.
