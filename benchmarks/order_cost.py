@@ -1,11 +1,11 @@
-"""What an order and lam "auto" cost on HalfCheetah-v5. They take turns, so that a drifting machine cancels out."""
+"""What each discount costs at the other defaults: `order_cost.py [TASK]`. They take turns, so that drift cancels."""
 
 import contextlib
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
-from peers import ENVS, MINIBATCH, ROLLOUT
 from threadpoolctl import threadpool_limits
 
 from taylorpg.collect.pool import Pool
@@ -15,12 +15,12 @@ from taylorpg.training.learner import Learner
 from taylorpg.training.setup import architecture_for
 from taylorpg.training.state import TrainState
 
-UPDATES, PLAIN = 152, "Order 0"
+UPDATES, PLAIN = 40, "Order 0"
 
-task = Task("HalfCheetah-v5")
-base = Settings.from_mapping({"envs": ENVS, "rollout": ROLLOUT, "minibatch": MINIBATCH, "workers": 2})
-arms = {f"Order {order}": base.changed(order=order, lam=0.95) for order in (0, 1, 8)}
-arms["Order 1 with lam auto"] = base.changed(order=1)
+task = Task(sys.argv[1] if sys.argv[1:] else "HalfCheetah-v5")
+base = Settings.from_mapping({"workers": 2})
+arms = {f"Order {order}": base.changed(gamma=0.99, order=order, lam=0.95) for order in (0, 1, 8)}
+arms["The automatic horizon"] = base
 architecture = architecture_for(task, base)
 with ThreadPoolExecutor(1) as thread, contextlib.closing(Pool(task, base.run)) as pool, threadpool_limits(1):
     learners = {arm: Learner(architecture, settings, thread) for arm, settings in arms.items()}

@@ -16,6 +16,7 @@ ROOT, DEFAULT = Path(__file__).parent.parent, "default"
 study = StudyFolder(ROOT / "studies/sweep").read()
 # Here no method has runs of two revisions, so the page can say once which are older.
 study = replace(study, entries=[replace(entry, method=entry.method.split(" (")[0]) for entry in study.entries])
+assert len({(e.method, e.revision) for e in study.entries}) == len({e.method for e in study.entries})
 sweep = Comparison(study, DEFAULT)
 plain = [method for method in sweep.methods if method.startswith("γ")]
 colours = dict(zip(sweep.methods, ("#000000", *COLOURS), strict=False))
@@ -68,7 +69,7 @@ def save(name, draw, label, **layout):
         draw(axes, task)
         axes.set_title(task)
     figure.supylabel(label, fontsize="medium")
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=5, fontsize="medium")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=6, fontsize="medium")
     figure.savefig(ROOT / f"docs/results/{name}.png", dpi=130)
 
 

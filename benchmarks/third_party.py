@@ -23,7 +23,7 @@ TASKS = {
     "MiniGrid": {
         "env": "minigrid:MiniGrid-DoorKey-5x5-v0",
         "wrappers": ["minigrid.wrappers.ImgObsWrapper"],
-        "steps": 65_536,
+        "steps": 163_840,
     },
     "MinAtar": {"env": "MinAtar/Breakout-v1", "steps": 131_072},
     "Taxi": {"env": "Taxi-v4", "steps": 131_072},

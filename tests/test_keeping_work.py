@@ -144,6 +144,15 @@ def test_revisions_are_never_pooled_as_one_method():
         ]
 
 
+def test_a_stored_run_under_a_new_name_is_listed_once():
+    shutil.copytree(STORED / "study-0.2.0", "out")
+    file = Path("out/study.toml")
+    lines = [line for line in file.read_text().splitlines() if not line.startswith("methods")]
+    file.write_text("\n".join(["learner = 'classic'", "methods = { old = 'plain', older = 'taylor' }", *lines]))
+    cli_json("study", file, "--out=out")
+    assert [row["method"].split()[0] for row in table()] == ["old", "old", "older", "older"]
+
+
 def test_one_unreadable_run_is_marked_and_the_rest_is_reported():
     shutil.copytree(STORED / "study-0.2.0", "out")
     key = Path(table()[0]["run"]).name

@@ -60,7 +60,9 @@ def entries_for(plan: Plan, folder: StudyFolder) -> tuple[list[Entry], list[Entr
         settings = settings if revision == REVISION else as_run.get(key, settings)
         steps = cell.settings.run.total_steps
         planned.append(Entry(cell.task, cell.method, key, settings, steps, revision, results.get(key, Result())))
-    earlier = (replace(entry, result=results.get(entry.key, Result())) for entry in stored)
+    # A run that the plan now has under another method's name is in the table already.
+    keys = {entry.key for entry in planned}
+    earlier = (replace(entry, result=results.get(entry.key, Result())) for entry in stored if entry.key not in keys)
     return planned, [
         entry
         for entry in earlier
