@@ -1,5 +1,6 @@
-"""What `horizon` says of plain PPO at γ = 0.99, on tasks whose right verdict is known."""
+"""What `horizon` says of plain PPO at γ = 0.99, on tasks whose right verdict is known: `horizon_verdicts.py [ID ...]`."""
 
+import sys
 import tempfile
 from collections import Counter
 
@@ -13,7 +14,8 @@ TASKS = {
     "Swimmer-v5": (300_000, "too-short"),
 }
 
-for task, (steps, right) in TASKS.items():
+for task in sys.argv[1:] or TASKS:
+    steps, right = TASKS[task]
     verdicts = Counter()
     for seed in range(400, 405):
         with tempfile.TemporaryDirectory() as run:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from taylorpg.diagnose.agreement import compare
 from taylorpg.diagnose.measure import measure
@@ -30,7 +31,8 @@ class Diagnosis(NamedTuple):
 def horizon(run: PathLike, *, env: str | Factory | None = None, steps: int = HORIZON_STEPS, seed: int = 0) -> Diagnosis:
     """Play `steps` steps with a run's agent, and write horizon.png, .svg and .csv into its folder."""
     folder = RunFolder(run)
-    with Interrupts().caught():
+    # On a busy machine BLAS's threads wait for each other, and make these products fifty times as slow.
+    with Interrupts().caught(), threadpool_limits(1, user_api="blas"):
         found = measure(folder, env, steps, seed)
     agreement = compare(found.gradients)
     estimated, realised = (np.ma.masked_invalid(x).mean(axis=0).tolist() for x in (found.estimated, found.realised))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Float
+from threadpoolctl import threadpool_limits
 
 from taylorpg.discounting.automatic import AutomaticDiscount, nearest_rung
 from taylorpg.discounting.rule import Experience, critic_metrics
@@ -180,7 +181,9 @@ class LadderCritic(Critic):
         seen = self._experience(dones, steps, self._time_limit or None)
         seen = seen._replace(rewards=seen.rewards * np.array(self._reward_units)[:, None])
         before = self.state
-        self.state, lesson = self._rule.estimate(before, seen)
+        # On a busy machine BLAS's threads only wait for each other.
+        with threadpool_limits(1, user_api="blas"):
+            self.state, lesson = self._rule.estimate(before, seen)
         self._level = float(self._rule.plain_values(before._replace(shares=self.state.shares), seen)[0].mean())
         assert lesson.head
         set_layer(self.heads, *lesson.head)
