@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import Float
 
 from taylorpg.collect.episodes import Episodes
+from taylorpg.collect.pool import Pool
 from taylorpg.collect.rollout import Rollout
-from taylorpg.collect.sources import open_pool
 from taylorpg.diagnose.returns import Played, baselines, played_episodes, returns_under
 from taylorpg.discounting import Discount, Experience, choose_discount
 from taylorpg.envs.task import Factory, Task
@@ -101,7 +101,8 @@ def _blocks(task: Task, settings: Settings, policy: Policy, steps: int, seed: in
             rollout=steps // blocks // envs,
             workers=settings.run.workers,
         )
-        with contextlib.closing(open_pool(task, run)) as pool:
+        # Even for a JAX task, since the exploring policy is NumPy.
+        with contextlib.closing(Pool(task, run)) as pool:
             pool.start(Episodes.first(envs, policy.architecture))
             yield pool.collect(policy, 0)[0]
 
