@@ -1,4 +1,4 @@
-"""What `horizon` says of plain PPO at γ = 0.99, on tasks whose right verdict is known: `horizon_verdicts.py [ID ...]`."""
+"""What `horizon` says of plain PPO at γ = 0.99, where the right verdict is known: `horizon_verdicts.py [ID ...]`."""
 
 import sys
 import tempfile

@@ -110,3 +110,12 @@ def test_the_report_and_the_diagnosis_show_what_was_chosen():
     cli_json("report", "run")
     assert "The horizon over training" in (RunFolder("run").path / "plots/discount.svg").read_text(encoding="utf-8")
     assert taylorpg.horizon("run", env=Walk, steps=3200).rows[0]["gamma"] == 0
+
+
+@pytest.mark.parametrize(("limit", "is_capped"), [(40, True), (None, False)])
+def test_a_goal_that_a_time_limit_can_put_out_of_reach_caps_the_horizon(limit, is_capped):
+    def make():
+        env = gym.make("FrozenLake-v1", desc=["SFFFFFFFFG"], max_episode_steps=-1)
+        return TimeLimit(env, limit) if limit else env
+
+    assert (horizons(make, steps=4096)[0] <= 150) == is_capped

@@ -30,15 +30,15 @@ class BandEvidence(NamedTuple):
     """Each band's value and its return on fresh data, as their covariance and two variances."""
     gradients: Float[np.ndarray, "2 rungs rungs"]
     """Products of the rungs' policy gradients, as signal and as the noise of one rollout."""
-    lengths: Int[np.ndarray, " 3"]
-    """Of the shortest and the longest episode that terminated, and of the longest of any kind."""
+    lengths: Int[np.ndarray, " 4"]
+    """Of the shortest and longest episode that terminated, the longest of any kind, and the longest that was cut."""
     paid: Float[np.ndarray, ""]
     """The share of recent steps whose reward was not 0."""
 
     @classmethod
     def empty(cls) -> "BandEvidence":
         return cls(
-            np.zeros(()), np.zeros((3, RUNGS)), np.zeros((2, RUNGS, RUNGS)), np.array([2**62, 0, 0]), np.zeros(())
+            np.zeros(()), np.zeros((3, RUNGS)), np.zeros((2, RUNGS, RUNGS)), np.array([2**62, 0, 0, 0]), np.zeros(())
         )
 
     def updated(
@@ -51,15 +51,16 @@ class BandEvidence(NamedTuple):
         """With one more rollout, whose `values` have mean 0 and were given before the critic learnt from it."""
         said, seen = (array.reshape(-1, RUNGS) @ _TO_BANDS for array in (values, returns))
         moments = np.stack([mean(said * seen), variance(said), variance(seen)])
-        shortest, longest, longest_of_any = self.lengths
+        shortest, longest, longest_of_any, longest_cut = self.lengths
         lengths = experience.steps + 1
-        ended = lengths[experience.terminated]
+        ended, cut = lengths[experience.terminated], lengths[experience.truncated & ~experience.terminated]
+        longests = [ended.max(initial=longest), lengths.max(initial=longest_of_any), cut.max(initial=longest_cut)]
         return BandEvidence(
             self.updates + 1,
             # Over their own total, so that every rollout counts alike.
             self.forecasts + _NEWEST_FORECAST * (ratio(moments, moments[1] + moments[2]) - self.forecasts),
             blend(self.gradients, gradients, _NEWEST_GRADIENT, self.updates),
-            np.array([ended.min(initial=shortest), ended.max(initial=longest), lengths.max(initial=longest_of_any)]),
+            np.array([ended.min(initial=shortest), *longests]),
             blend(self.paid, np.mean(experience.rewards != 0), _NEWEST_GRADIENT, self.updates),
         )
 
@@ -89,9 +90,10 @@ class BandEvidence(NamedTuple):
         return np.minimum(shares, np.clip((cap - below) / (HORIZONS - below), 0, 1))
 
     def _cap(self, time_limit: int | None, progress: float) -> float:
-        shortest, longest, longest_of_any = self.lengths
-        if shortest < longest and self.paid >= 0.5:
+        shortest, longest, longest_of_any, longest_cut = self.lengths
+        if shortest < longest and (self.paid >= 0.5 or longest_cut):
             # Where living pays and the policy can end it, a long view learns only to survive, and then takes no risk.
+            # Where only a goal pays, it sees every path get there in the end, though the limit would cut most.
             return max((time_limit or longest_of_any) * FIRST_CAP ** (1 - progress**2), LEAST_CAP)
         if not longest and time_limit is not None and time_limit <= SHORT_TASK:
             # Past so early a cut, values are guesses about states that are never played.
