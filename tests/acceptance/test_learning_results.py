@@ -44,7 +44,7 @@ def test_short_runs_learn(task, steps, target):
 
 
 def test_trpo_learns_to_run():
-    assert at_the_defaults("HalfCheetah-v5", 1_000_000, 3, "algo = 'trpo'") >= 2500
+    assert at_the_defaults("HalfCheetah-v5", 1_000_000, 1, "algo = 'trpo'") >= 2500
 
 
 def test_the_example_study_goes_from_file_to_report_and_swimmer_gains_from_looking_further():

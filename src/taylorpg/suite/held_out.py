@@ -1,4 +1,4 @@
-"""Tasks that were first trained on after the rule for the horizon had been fixed."""
+"""Tasks that had no part in tuning the rule for the horizon."""
 
 from typing import Any
 
