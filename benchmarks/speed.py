@@ -60,7 +60,7 @@ def measure(arguments, cores, marker=None):
 def ours(task, cores=2, base=BENCHMARK_SETTINGS, **settings):
     settings = {"steps": STEPS[task]} | base | settings
     with tempfile.TemporaryDirectory() as out:
-        flags = [f"--{name}={value}" for name, value in settings.items()]
+        flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
         return measure(
             ["-m", "taylorpg", "train", task, *flags, "--out", out, "--json"], cores, Path(out, "metrics.csv")
         )
