@@ -18,7 +18,7 @@ ByRung = Float[np.ndarray, "time envs rungs"]
 
 
 def mean(array: ByRung) -> PerRung:
-    """Over time and environments. As a product it takes a tenth of the time of NumPy's, whose last axis is short."""
+    """Over time and environments. As a product, since NumPy's own is slow when the last axis is short."""
     rows = array.reshape(-1, array.shape[-1])
     return np.ones(len(rows)) @ rows / len(rows)
 
