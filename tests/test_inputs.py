@@ -1,7 +1,9 @@
 """Images, memory and composite actions, each on a task that needs it; and the same agents exported."""
 
+import equinox as eqx
 import gymnasium as gym
 import jax
+import jax.numpy as jnp
 import numpy as np
 import onnxruntime
 import pytest
@@ -14,6 +16,7 @@ from test_masks import Menu
 
 import taylorpg
 from taylorpg import SettingError, TaskError
+from taylorpg.algorithms.descent import _mean_over_parts
 from taylorpg.envs.observations import ObservationCodec
 from taylorpg.networks.inputs import Convolution, Image, convolve
 
@@ -78,14 +81,26 @@ class Order(gym.Env):
 LEARN = {"rollout": 64, "minibatch": 64, "epochs": 5, "learning_rate": 2e-3}
 
 
-@pytest.mark.parametrize("convolution", [Convolution(3, 3, 1), Convolution(3, 4, 2), Convolution(3, 8, 4)])
+@pytest.mark.parametrize("convolution", [Convolution(3, 3, 1), Convolution(3, 4, 2), Convolution(40, 8, 4)])
 def test_a_convolution_is_scipys(convolution):
     rng, (filters, kernel, stride) = np.random.default_rng(0), convolution
     pixels, kernels = rng.integers(9, size=(19, 22, 2)), rng.normal(size=(kernel, kernel, 2, filters))
     blocks = kernels.reshape(kernel // stride, stride, kernel // stride, stride, 2, filters).swapaxes(1, 2)
-    found = convolve(Image(pixels, 0, 1), [convolution], [lambda patches: patches @ blocks.reshape(-1, filters)])
+    image = Image(pixels[None], np.zeros(2), np.ones(2))
+    found = convolve(image, [convolution], [(blocks.reshape(-1, filters), 0)])[0]
     expected = [correlate(pixels, kernels[..., f], "valid")[::stride, ::stride, 0] for f in range(filters)]
     np.testing.assert_allclose(found, np.maximum(np.stack(expected, -1), 0).ravel(), atol=1e-9)
+
+
+def test_images_are_learnt_from_in_parts_as_they_would_be_whole():
+    network = eqx.nn.Linear(3, 2, key=jax.random.key(0))
+    rows, indices = np.random.default_rng(0).normal(size=(20, 3)).astype("f"), jnp.arange(4, 16)
+
+    def gradient_on(part):
+        return jax.grad(lambda layer: jnp.mean(jax.vmap(layer)(jnp.asarray(rows)[part]) ** 2))(network)
+
+    found = _mean_over_parts(gradient_on, indices, 5, network)
+    np.testing.assert_allclose(found.weight, gradient_on(indices).weight, rtol=1e-5)
 
 
 @pytest.mark.parametrize(

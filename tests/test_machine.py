@@ -65,13 +65,13 @@ def test_the_limits_of_enclosing_control_groups_count(membership, files, monkeyp
     assert (limits.usable_memory(), limits.usable_cores()) == (1000, 1)
 
 
-def test_a_command_keeps_its_compiled_code_in_the_users_cache():
+def test_training_keeps_its_compiled_code_in_the_users_cache():
     code = """
 import os
 os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
 os.environ["XDG_CACHE_HOME"] = os.path.abspath("cache")
-from taylorpg.cli.main import main
-main(["train", "CartPole-v1", "--steps=8", "--envs=1", "--rollout=8", "--workers=1"])
+import taylorpg
+taylorpg.train("CartPole-v1", steps=8, envs=1, rollout=8, workers=1)
 """
     python("-c", code)
     assert list(Path("cache/taylorpg").glob("*/jit_fit_critic*"))

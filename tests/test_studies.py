@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from driving import ENVIRONMENT, cli, cli_json, is_gone, start, train, wait_for
+from driving import ENVIRONMENT, cli, cli_json, is_gone, python, start, train, wait_for
 
 STUDY = """
 tasks = [{env = "tasks:Walk-v0", env_kwargs = {pause = 0.001}}]
@@ -54,6 +54,40 @@ def test_a_study_gives_what_single_runs_give(left_alone):
         train(updates=20, seed=seed).summary.final_return for seed in range(3)
     ]
     assert (left_alone / "report.html").exists()
+
+
+TRACES = """
+import os, gymnasium as gym, numpy as np
+
+class Task(gym.Env):
+    observation_space = action_space = gym.spaces.Discrete(2)
+    made = 0
+
+    def __init__(self, leaves):
+        print("process", os.getpid())
+        Task.made += leaves == "count"
+        self.pay = Task.made + (np.random.rand() if leaves == "draws" else 0)
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, self.pay, True, False, {}
+
+gym.register("Traces-v0", Task)
+"""
+
+
+@pytest.mark.parametrize(("leaves", "processes"), [("nothing", 1), ("count", 2), ("draws", 2)])
+def test_runs_share_a_process_only_if_they_leave_no_trace(leaves, processes):
+    Path("traces.py").write_text(TRACES + "np.random.seed(0)" * (leaves == "draws"))
+    task = f'tasks = [{{env = "traces:Traces-v0", env_kwargs = {{leaves = "{leaves}"}}}}]'
+    Path("s.toml").write_text(f"{task}\nmethods = ['auto']\nseeds = 2\nsteps = 64\nenvs = 4\nrollout = 16")
+    python("-m", "taylorpg", "study", "s.toml", "--out=out", "--jobs=1")
+    logs = [log.read_text().splitlines() for log in Path("out").rglob("log.txt")]
+    assert len({next(line for line in log if line.startswith("process")) for log in logs}) == processes
+    first, second = table("out")
+    assert first["final_return"] == second["final_return"]
 
 
 def test_a_study_stopped_and_then_killed_gives_the_same_table(left_alone):

@@ -12,8 +12,6 @@ from taylorpg.networks.architecture import Architecture
 from taylorpg.networks.inputs import Inputs
 from taylorpg.networks.modules import Network
 
-_IMAGES_AT_ONCE = 64
-
 
 class Samples(NamedTuple):
     """The batch is of steps, or of sequences of steps."""
@@ -39,7 +37,7 @@ class ActorUpdate:
         if not samples.inputs.images:
             return self.distribution(actor, samples)
         one = jax.checkpoint(lambda inputs: actor(jax.tree.map(lambda array: array[None], inputs))[0])
-        outputs = jax.lax.map(one, samples.inputs, batch_size=max(1, _IMAGES_AT_ONCE // samples.advantages[0].size))
+        outputs = jax.lax.map(one, samples.inputs, batch_size=samples.inputs.rows_at_once)
         return self.architecture.distribution(outputs, actor.log_std, samples.masks)
 
     def objective(self, gains: Float[Array, "*batch"], policy: Any) -> Float[Array, ""]:

@@ -21,4 +21,4 @@ def fit_critic(
     def loss(network: Network, rows: tuple[Inputs, Array]) -> Float[Array, ""]:
         return jnp.mean((network(rows[0]) - rows[1]) ** 2)
 
-    return descend(loss, critic, (inputs, targets), minibatches, step_size, max_grad_norm)
+    return descend(loss, critic, (inputs, targets), inputs.rows_at_once, minibatches, step_size, max_grad_norm)

@@ -47,11 +47,12 @@ def descend(
     loss: Callable[[Network, Any], Float[Array, ""]],
     start: Trainable,
     data: Any,
+    rows_at_once: int,
     minibatches: Minibatches,
     step_size: StepSize,
     max_grad_norm: float,
 ) -> Trainable:
-    """One Adam step on `loss(network, rows of data)` for each row of `minibatches`."""
+    """One Adam step on `loss(network, rows of data)`, a mean over those rows, for each row of `minibatches`."""
     clip, adam = optax.clip_by_global_norm(max_grad_norm), optax.scale_by_adam(eps=1e-5)
     # On one vector, clipping and Adam are a few large operations where a tree makes dozens of small ones.
     (parameters, unravel), (mu, _), (nu, _) = map(ravel_pytree, (start.network, start.adam.mu, start.adam.nu))
@@ -59,10 +60,29 @@ def descend(
 
     def step(carried: tuple[Array, Any], indices: Array) -> tuple[tuple[Array, Any], None]:
         parameters, moments = carried
-        rows = jax.tree.map(lambda column: column.at[indices].get(mode="promise_in_bounds"), data)
-        gradient = jax.grad(lambda flat: loss(unravel(flat), rows))(parameters)
+        network = unravel(parameters)
+
+        def gradient_on(part: Array) -> Network:
+            rows = jax.tree.map(lambda column: column.at[part].get(mode="promise_in_bounds"), data)
+            return jax.grad(loss)(network, rows)
+
+        gradient = ravel_pytree(_mean_over_parts(gradient_on, indices, rows_at_once, network))[0]
         direction, moments = adam.update(clip.update(gradient, optax.EmptyState())[0], moments)
         return (parameters - rates * direction, moments), None
 
     (parameters, moments), _ = jax.lax.scan(step, (parameters, start.adam._replace(mu=mu, nu=nu)), minibatches)
     return Trainable(unravel(parameters), moments._replace(mu=unravel(moments.mu), nu=unravel(moments.nu)))
+
+
+def _mean_over_parts(
+    gradient_on: Callable[[Array], Network], indices: Int[Array, " minibatch"], most: int, like: Network
+) -> Network:
+    """On a processor, a minibatch of images goes several times as fast in equal parts of at most `most`."""
+    if len(indices) <= most or jax.default_backend() != "cpu":
+        return gradient_on(indices)
+    parts = indices.reshape(-1, max(size for size in range(1, most + 1) if len(indices) % size == 0))
+
+    def add(mean: Network, part: Array) -> tuple[Network, None]:
+        return jax.tree.map(lambda old, new: old + new / len(parts), mean, gradient_on(part)), None
+
+    return jax.lax.scan(add, jax.tree.map(jnp.zeros_like, like), parts)[0]

@@ -53,6 +53,7 @@ class PPO(ActorUpdate):
             functools.partial(self.loss, progress=progress),
             actor,
             (samples, old_log_probs),
+            samples.inputs.rows_at_once,
             minibatches,
             step_size,
             self.max_grad_norm,

@@ -89,7 +89,7 @@ class CompiledPool:
     """What `Pool` is for other tasks. The task's state and parameters are in `episodes`, so nothing is replayed."""
 
     episodes: Episodes
-    lost_episodes, stepping = 0, "compiled"
+    lost_episodes, stepping, is_isolated = 0, "compiled", True
 
     def __init__(self, task: Task, run: RunSettings) -> None:
         env: Any = task.make().unwrapped

@@ -57,6 +57,7 @@ class Pool:
         self.envs = Environments(run.envs, self._apply)
         if isinstance(task, Task):
             self._open_workers(task, 1 if task.is_jax else worker_count(run))
+        self._first_shared = self._shared
 
     def start(self, episodes: Episodes) -> None:
         """Bring each environment to where `episodes` has it. This comes before the first `collect`."""
@@ -93,6 +94,11 @@ class Pool:
     def stepping(self) -> str:
         is_direct = isinstance(self._task, Task) and not self.episodes.as_objects and steps_directly(self._task)
         return "direct" if is_direct else "gymnasium"
+
+    @property
+    def is_isolated(self) -> bool:
+        """Whether the state that the environments share is known to be as it was at first."""
+        return self._shared is not None and self._shared is self._first_shared and not self._shared.changed()
 
     @property
     def _own(self) -> int:

@@ -37,6 +37,8 @@ class Summary:
     """What the task carries between episodes that the checkpoint could not hold, if this call resumed from one."""
     stepping: str | None = None
     """How the task was stepped: gymnasium, direct (MuJoCo) or compiled (JAX). None if nothing was left to do."""
+    isolated: bool = False
+    """Whether the task was seen to change nothing outside its environments, such as a variable of its module."""
 
 
 class Origin(NamedTuple):

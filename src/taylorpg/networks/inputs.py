@@ -1,12 +1,20 @@
 """What the networks are given, and the arithmetic on it that is the same in NumPy and in JAX."""
 
-from collections.abc import Callable, Sequence
+import math
+import sys
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 from jaxtyping import Bool, Float, Shaped
 
 from taylorpg.arrays import Array, library_of
 from taylorpg.networks.statistics import CLIP
+
+# As floats, about this many pixels and what is computed from them stay in a core's cache.
+_PIXELS_AT_ONCE = 2**19
+
+Layer = tuple[Float[Array, "inputs outputs"], Float[Array, " outputs"]]
 
 
 class Image(NamedTuple):
@@ -25,6 +33,12 @@ class Inputs(NamedTuple):
     """For a network with memory: where an episode begins."""
     memory: Float[Array, "sequences units"] | None = None
     """And in a minibatch of sequences, what it remembers as each begins."""
+
+    @property
+    def rows_at_once(self) -> int:
+        """How many of the batch's first axis a network should be given at a time."""
+        pixels = sum(math.prod(image.pixels.shape[1:]) for image in self.images)
+        return max(1, _PIXELS_AT_ONCE // pixels) if pixels else sys.maxsize
 
 
 class Convolution(NamedTuple):
@@ -50,29 +64,49 @@ def convolutions_for(height: int, width: int) -> list[Convolution]:
     return plan
 
 
-def convolve(
-    image: Image, plan: Sequence[Convolution], layers: Sequence[Callable[[Array], Array]]
-) -> Float[Array, "*batch features"]:
+def convolve(image: Image, plan: Sequence[Convolution], layers: Sequence[Layer]) -> Float[Array, "*batch features"]:
     """Each convolution is a linear layer on patches, followed by a ReLU."""
-    xp = library_of(image.pixels).xp
-    grid = xp.clip((image.pixels - image.mean) * image.inverse_std, -CLIP, CLIP)
-    for convolution, layer in zip(plan, layers, strict=True):
-        grid = xp.maximum(layer(_patches(grid, convolution)), 0)
+    xp, grid = library_of(image.pixels).xp, image.pixels
+    for place, (convolution, (weight, bias)) in enumerate(zip(plan, layers, strict=True)):
+        cells = _cells(grid, convolution.stride)
+        if place == 0:
+            # Only now, since moving bytes is cheap, and arithmetic along a few channels is slow.
+            mean, inverse_std = (xp.tile(x, convolution.stride**2) for x in (image.mean, image.inverse_std))
+            cells = xp.clip((cells - mean) * inverse_std, -CLIP, CLIP)
+        grid = xp.maximum(_over_patches(cells, weight, convolution.kernel // convolution.stride) + bias, 0)
     return grid.reshape(*grid.shape[:-3], -1)
 
 
-def _patches(
-    grid: Float[Array, "*batch height width channels"], convolution: Convolution
-) -> Float[Array, "*batch rows columns patch"]:
-    """A patch is ordered by its block's row and column, the row and column within the block, and the channel."""
+def _cells(
+    grid: Shaped[Array, "*batch height width channels"], stride: int
+) -> Shaped[Array, "*batch rows columns cell"]:
+    """A cell is a square of one stride, ordered by row, column and channel."""
     *batch, height, width, channels = grid.shape
-    stride, blocks = convolution.stride, convolution.kernel // convolution.stride
-    height, width = height // stride, width // stride
-    cells = grid[..., : height * stride, : width * stride, :].reshape(*batch, height, stride, width, stride * channels)
-    cells = cells.swapaxes(-3, -2).reshape(*batch, height, width, -1)
-    rows, columns = height - blocks + 1, width - blocks + 1
-    shifted = [cells[..., i : i + rows, j : j + columns, :] for i in range(blocks) for j in range(blocks)]
-    return library_of(grid).xp.concatenate(shifted, axis=-1)
+    rows, columns = height // stride, width // stride
+    cells = grid[..., : rows * stride, : columns * stride, :].reshape(*batch, rows, stride, columns, stride * channels)
+    return cells.swapaxes(-3, -2).reshape(*batch, rows, columns, -1)
+
+
+def _over_patches(
+    cells: Float[Array, "*batch rows columns cell"], weight: Float[Array, "patch filters"], side: int
+) -> Float[Array, "*batch fewer_rows fewer_columns filters"]:
+    """A patch is a square of `side` cells, row by row."""
+    rows, columns, size = cells.shape[-3] - side + 1, cells.shape[-2] - side + 1, cells.shape[-1]
+    windows = [(..., slice(i, i + rows), slice(j, j + columns), slice(None)) for i in range(side) for j in range(side)]
+    # Copying takes most of the time, so whichever is narrower is shifted: the cells, or their products.
+    if size <= weight.shape[1]:
+        return _product(library_of(cells).xp.concatenate([cells[window] for window in windows], axis=-1), weight)
+    products = _product(cells, weight.reshape(side**2, size, -1).swapaxes(0, 1).reshape(size, -1))
+    parts = library_of(cells).xp.split(products, side**2, axis=-1)
+    return sum(part[window] for part, window in zip(parts, windows, strict=True))
+
+
+def _product(
+    inputs: Float[Array, "batch *places inputs"], weight: Float[Array, "inputs outputs"]
+) -> Float[Array, "batch *places outputs"]:
+    """NumPy takes a product for each of the batch, so that its last bits do not depend on the others."""
+    apart = inputs.shape[:1] if isinstance(inputs, np.ndarray) else ()
+    return (inputs.reshape(*apart, -1, inputs.shape[-1]) @ weight).reshape(*inputs.shape[:-1], -1)
 
 
 def activate(name: str, values: Float[Array, "*shape"]) -> Float[Array, "*shape"]:

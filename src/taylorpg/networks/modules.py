@@ -1,6 +1,5 @@
 """The actor and the critic as Equinox modules."""
 
-import functools
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -37,7 +36,7 @@ class ImageEncoder(eqx.Module):
     plan: tuple[Convolution, ...] = eqx.field(static=True)
 
     def __call__(self, image: Image) -> Float[Array, "*batch features"]:
-        return convolve(image, self.plan, [functools.partial(_batched, layer) for layer in self.layers])
+        return convolve(image, self.plan, [(layer.weight.T, layer.bias) for layer in self.layers])
 
 
 class Network(eqx.Module):

@@ -1,6 +1,5 @@
 """The actor in NumPy, so that workers and saved agents need no JAX."""
 
-import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +11,7 @@ from taylorpg.arrays import Array, library_of
 from taylorpg.envs.observations import Rows
 from taylorpg.networks.architecture import Architecture
 from taylorpg.networks.distributions import Distribution
-from taylorpg.networks.inputs import Image, Inputs, activate, convolve
+from taylorpg.networks.inputs import Image, Inputs, Layer, activate, convolve
 from taylorpg.networks.statistics import Normaliser, RunningStatistics
 
 
@@ -49,7 +48,7 @@ class Policy:
         """The last dense layer."""
         features = inputs.vector
         for place, (image, plan) in enumerate(zip(inputs.images, self.architecture.convolutions, strict=True)):
-            layers = [functools.partial(self._linear, f"image{place}_", layer) for layer in range(len(plan))]
+            layers = self._stack(f"image{place}_", len(plan))
             features = np.concatenate([features, convolve(image, plan, layers)], axis=-1)
         for weight, bias in self._layers[:-1]:
             features = activate(self.architecture.activation, features @ weight + bias)
@@ -100,10 +99,6 @@ class Policy:
         parts = zip(*(np.split(array, edges) for array in self.statistics[1:]), strict=True)
         return [Normaliser.of(RunningStatistics(self.statistics.samples, *part), codec.dtype) for part in parts]
 
-    def _linear(self, prefix: str, layer: int, inputs: Float[np.ndarray, "batch ... inputs"]) -> np.ndarray:
-        rows = inputs.reshape(len(inputs), -1, inputs.shape[-1]) @ self.parameters[f"{prefix}weight{layer}"]
-        return (rows + self.parameters[f"{prefix}bias{layer}"]).reshape(*inputs.shape[:-1], -1)
-
     def _remember(
         self, units: Float[np.ndarray, "*batch units"], memory: Float[np.ndarray, "*batch memory"]
     ) -> Float[np.ndarray, "*batch memory"]:
@@ -116,6 +111,8 @@ class Policy:
         return new + keep * (memory - new)
 
     @cached_property
-    def _layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        count = len(self.architecture.hidden) + 1
-        return [(self.parameters[f"weight{layer}"], self.parameters[f"bias{layer}"]) for layer in range(count)]
+    def _layers(self) -> list[Layer]:
+        return self._stack("", len(self.architecture.hidden) + 1)
+
+    def _stack(self, prefix: str, count: int) -> list[Layer]:
+        return [(self.parameters[f"{prefix}weight{i}"], self.parameters[f"{prefix}bias{i}"]) for i in range(count)]

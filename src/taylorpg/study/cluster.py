@@ -95,10 +95,14 @@ def _run_here(study: str, key: str, settings: Settings, archive: bytes) -> tuple
 
     board = _Board(get_client(), study)
     board.post("checkpoints", key, value="")
-    with tempfile.TemporaryDirectory() as scratch, futures.ThreadPoolExecutor(1) as thread:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        contextlib.closing(Job(cores=1)) as job,
+        futures.ThreadPoolExecutor(1) as thread,
+    ):
         zipfile.ZipFile(io.BytesIO(board.read("archives", key) or archive)).extractall(scratch)
         run = RunFolder(scratch)
-        job = Job(run, settings, cores=1)
+        job.start(run, settings)
         ending = thread.submit(job.wait)
         try:
             _attend(board, key, run, ending)

@@ -16,19 +16,18 @@ Endings = Generator[tuple[str, str], None, None]
 def run_locally(folder: StudyFolder, pending: dict[str, Settings], jobs: int) -> Endings:
     """Closing the generator has every running job save and exit."""
     jobs = min(jobs, len(pending))
-    cores = max(1, usable_cores() // jobs)
-    running: set[Job] = set()
-    lock, stopping = threading.Lock(), threading.Event()
+    everyone = [Job(cores=max(1, usable_cores() // jobs)) for _ in range(jobs)]
+    idle, lock, stopping = list(everyone), threading.Lock(), threading.Event()
 
     def run(key: str) -> tuple[str, str]:
         with lock:
             if stopping.is_set():
                 return key, "stopped"
-            job = Job(folder.run(key), pending[key], cores)
-            running.add(job)
+            job = idle.pop()
+            job.start(folder.run(key), pending[key])
         error = job.wait()
         with lock:
-            running.remove(job)
+            idle.append(job)
         return key, error
 
     with ThreadPoolExecutor(jobs) as threads:
@@ -38,11 +37,11 @@ def run_locally(folder: StudyFolder, pending: dict[str, Settings], jobs: int) ->
         finally:
             with lock:
                 stopping.set()
-                for job in running:
+                for job in everyone:
                     job.stop()
             try:
                 threads.shutdown()
             finally:
-                # Any still here have met a second Ctrl-C.
-                for job in list(running):
-                    job.kill()
+                # Any that are not idle have met a second Ctrl-C.
+                for job in everyone:
+                    (job.close if job in idle else job.kill)()

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import platform
+import sys
 
 import platformdirs
 
@@ -10,8 +11,8 @@ MAX_BYTES = 200 * 2**20
 
 
 def keep_compiled_code() -> None:
-    """For a process that is all ours, before it loads JAX. The user's own settings of JAX's cache come first."""
-    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
+    """A program that has loaded JAX for itself, or has chosen a cache for it, is left as it is."""
+    if "jax" in sys.modules or "JAX_COMPILATION_CACHE_DIR" in os.environ:
         return
     # By machine, since a cluster's processors may differ while its home folder is shared.
     folder = platformdirs.user_cache_path("taylorpg") / platform.node()

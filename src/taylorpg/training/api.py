@@ -11,6 +11,7 @@ from taylorpg.networks.agent import Agent, Summary, load
 from taylorpg.settings import Settings
 from taylorpg.storage.paths import PathLike
 from taylorpg.storage.run import AGENT_TENSORS, RunFolder, locked
+from taylorpg.system.cache import keep_compiled_code
 from taylorpg.system.interrupts import Interrupts
 from taylorpg.training import setup
 from taylorpg.training.assembly import Assembly
@@ -41,6 +42,7 @@ def train(
         progress: Whether to print the discounts and a progress bar.
         settings: Any of docs/settings.md, such as `steps`, `seed`, `gamma` or `order`.
     """
+    keep_compiled_code()
     chosen, out = setup.gather_settings(env, out, config, settings)
     callbacks = checked_callbacks(callback)
     with contextlib.ExitStack() as stack:
@@ -78,6 +80,7 @@ def resume(
         steps: A new total. The learning rate then follows the schedule for that total.
         workers: Processes that collect, which never changes the result.
     """
+    keep_compiled_code()
     folder, callbacks = RunFolder(run), checked_callbacks(callback)
     folder.read_settings()
     with Interrupts().caught() as interrupts, locked(folder.path):

@@ -74,6 +74,7 @@ class Assembly:
             lost,
             unsaved,
             pool.stepping if pool else None,
+            bool(pool and pool.is_isolated),
         )
         return agent
 
