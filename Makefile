@@ -43,4 +43,5 @@ $(BIN)/pip:
 
 .venv/.bench: .venv/.dev
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[bench]'
+	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/rejax rejax==0.1.3 gymnax==0.0.9
 	touch $@

@@ -1,30 +1,43 @@
-"""One timing of a peer: `peers.py sb3|sbx TASK THREADS VECTOR UPDATES` or `peers.py bare TASK`.
-
-Prints its steady steps per second as JSON, with the clock time at which its first update ended.
-"""
+"""One timing of a peer, as JSON. Its arguments: `sb3|sbx TASK POLICY`, `rejax TASK STEPS` or `bare TASK`."""
 
 import json
-import os
 import sys
 import time
+from functools import partial
+from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 
-ENVS, ROLLOUT, MINIBATCH, EPOCHS = 16, 128, 64, 10
-BARE_SECONDS = 5
+MLP = {"envs": 16, "rollout": 128, "minibatch": 64, "epochs": 10}
+REJAX = {"envs": 8, "rollout": 512, "minibatch": 128, "epochs": 10}
+CNN = RECURRENT = {"envs": 8, "rollout": 128, "minibatch": 256, "epochs": 4}
+TIMED_UPDATES, BARE_SECONDS = 5, 5
 
 
-def make(task):
-    from taylorpg.envs.task import Task
+class Frames(gym.Env):
+    """Atari's stacked frames at no cost, so that only the trainer is timed."""
 
-    with Task(task) as opened:
-        return opened.factory
+    observation_space, action_space = gym.spaces.Box(0, 255, (4, 84, 84), np.uint8), gym.spaces.Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.frames = self.np_random.integers(256, size=(4, 84, 84), dtype=np.uint8)
+        return self.frames.copy(), {}
+
+    def step(self, action):
+        return self.frames.copy(), float(action == 1), False, False, {}
 
 
-def time_ppo(library, task, threads, vector, updates):
-    import torch
-    from stable_baselines3.common import vec_env
+gym.register("Frames-v0", Frames, max_episode_steps=100)
+
+
+def time_ppo(library, task, policy):
+    """Its steady rate, and the clock time at which its first update ended."""
+    from sb3_contrib import RecurrentPPO
+    from stable_baselines3 import PPO
     from stable_baselines3.common.callbacks import BaseCallback
+    from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
     class Clock(BaseCallback):
         def _on_rollout_start(self):
@@ -33,31 +46,60 @@ def time_ppo(library, task, threads, vector, updates):
         def _on_step(self):
             return True
 
-    marks, makers = [], [make(task)] * ENVS
-    envs = vec_env.DummyVecEnv(makers) if vector == "dummy" else vec_env.SubprocVecEnv(makers, start_method="fork")
-    if library == "sb3":
-        from stable_baselines3 import PPO
-
-        torch.set_num_threads(int(threads))
-    else:
-        if threads == "1":
-            os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false"
+    if library == "sbx":
         from sbx import PPO
-
-    sizes = {"n_steps": ROLLOUT, "batch_size": MINIBATCH, "n_epochs": EPOCHS, "policy_kwargs": {"net_arch": [64, 64]}}
-    model = PPO("MlpPolicy", vec_env.VecNormalize(envs), seed=0, device="cpu", **sizes)
+    marks, sizes = [], {"Mlp": MLP, "Cnn": CNN, "MlpLstm": RECURRENT}[policy]
+    envs = VecNormalize(DummyVecEnv([partial(gym.make, task)] * sizes["envs"]), norm_obs=policy != "Cnn")
+    network = {"Mlp": {"net_arch": [64, 64]}, "Cnn": {}, "MlpLstm": {"lstm_hidden_size": 64}}[policy]
+    model = (RecurrentPPO if policy == "MlpLstm" else PPO)(
+        f"{policy}Policy",
+        envs,
+        n_steps=sizes["rollout"],
+        batch_size=sizes["minibatch"],
+        n_epochs=sizes["epochs"],
+        policy_kwargs=network,
+        seed=0,
+        device="cpu",
+    )
+    batch = sizes["envs"] * sizes["rollout"]
     # The first two updates compile and warm up, and are left out of the rate.
-    model.learn((int(updates) + 2) * ENVS * ROLLOUT, callback=Clock())
-    rate = int(updates) * ENVS * ROLLOUT / (time.time() - marks[2])
-    envs.close()
-    return {"rate": rate, "first_update": marks[1]}
+    model.learn((TIMED_UPDATES + 2) * batch, callback=Clock())
+    return {"rate": TIMED_UPDATES * batch / (time.time() - marks[2]), "first_update": marks[1]}
+
+
+def time_rejax(task, steps):
+    """It evaluates once, at the end."""
+    # Where the Makefile puts it, with the older gymnax that it needs.
+    sys.path.insert(0, str(Path(sys.prefix, "rejax")))
+    import jax
+    from rejax import PPO
+
+    batch = REJAX["envs"] * REJAX["rollout"]
+    steps = -(-int(steps) // batch) * batch
+    algorithm = PPO.create(
+        env=task,
+        total_timesteps=steps,
+        eval_freq=steps,
+        skip_initial_evaluation=True,
+        num_envs=REJAX["envs"],
+        num_steps=REJAX["rollout"],
+        num_minibatches=batch // REJAX["minibatch"],
+        num_epochs=REJAX["epochs"],
+        agent_kwargs={"activation": "tanh"},
+        max_grad_norm=0.5,
+        ent_coef=0.0,
+        normalize_observations=True,
+        normalize_rewards=True,
+    )
+    _, (_, returns) = jax.jit(algorithm.train)(jax.random.PRNGKey(0))
+    return {"steps": steps, "final_return": float(returns[-1].mean())}
 
 
 def time_physics(task):
     """Random controls and `mj_step` on one core: no observation, reward or policy."""
     import mujoco
 
-    env = make(task)().unwrapped
+    env = gym.make(task).unwrapped
     model, data, control, frames = env.model, env.data, env.data.ctrl, env.frame_skip
     actions, steps, start = np.random.default_rng(0).uniform(-1, 1, (1000, model.nu)), 0, time.perf_counter()
     while time.perf_counter() - start < BARE_SECONDS:
@@ -70,4 +112,10 @@ def time_physics(task):
 
 
 if __name__ == "__main__":
-    print(json.dumps(time_physics(sys.argv[2]) if sys.argv[1] == "bare" else time_ppo(*sys.argv[1:])))
+    timers = {
+        "sb3": partial(time_ppo, "sb3"),
+        "sbx": partial(time_ppo, "sbx"),
+        "rejax": time_rejax,
+        "bare": time_physics,
+    }
+    print(json.dumps(timers[sys.argv[1]](*sys.argv[2:])))

@@ -17,8 +17,10 @@ TASKS = {
     "Fishery": ("taylorpg.suite:Fishery-v0", 400_000),
     "Invest": ("taylorpg.suite:Invest-v0", 200_000),
     "Offers": ("taylorpg.suite:Offers-v0", 200_000),
-    "CartPole": ("CartPole-v1", 100_000),
-    "Swimmer": ("Swimmer-v5", 500_000),
+    "Swimmer": ("Swimmer-v5", 1_000_000),
+    "Hopper": ("Hopper-v5", 150_000),
+    "LunarLander": ("LunarLander-v3", 150_000),
+    "CartPole": ("CartPole-v1", 50_000),
 }
 
 

@@ -1,115 +1,83 @@
-"""taylorpg against SB3, sbx and bare MuJoCo, on two cores of an idle Linux machine. About 25 minutes."""
+"""taylorpg against its peers: `speed.py [--old CHECKOUT] [--rounds N] [CASE ...]`. A round takes about ten minutes."""
 
-import contextlib
-import itertools
-import json
-import os
-import subprocess
-import sys
+import argparse
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
-from statistics import median
 
-import psutil
-from peers import ENVS, EPOCHS, MINIBATCH, ROLLOUT
+from peers import CNN, MLP, RECURRENT, REJAX
+from timing import HEADER, measure, side_by_side
 
-STEPS = {"HalfCheetah-v5": 1_000_000, "Ant-v5": 300_000, "CartPole-v1": 1_000_000}
-ROUNDS = 3
-BENCHMARK_SETTINGS = {
-    "envs": ENVS,
-    "rollout": ROLLOUT,
-    "minibatch": MINIBATCH,
-    "epochs": EPOCHS,
-    "gamma": 0.99,
-    "lam": 0.95,
-    "learning_rate": 3e-4,
-}
-CORES = sorted(os.sched_getaffinity(0))[:2]
+PLAIN = {"gamma": 0.99, "order": 0, "lam": 0.95, "learning_rate": 3e-4}
+STUDY = "tasks = ['CartPole-v1']\nmethods = ['taylor']\nseeds = 100\nsteps = 8192"
 
 
-def measure(arguments, cores, marker=None):
-    """Run Python to its end. Memory is the peak of the proportional set size, summed over its processes."""
-    start, peak, marked = time.time(), 0, None
-    with tempfile.TemporaryFile() as errors:
-        pin = partial(os.sched_setaffinity, 0, CORES[:cores])
-        process = psutil.Popen(
-            [sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, stderr=errors, preexec_fn=pin
-        )
-        for tick in itertools.count():
-            if process.poll() is not None:
-                break
-            if marker and not marked and marker.exists() and marker.stat().st_size:
-                marked = time.time()
-            if tick % 40 == 39:
-                with contextlib.suppress(psutil.Error):
-                    peak = max(
-                        peak, sum(p.memory_full_info().pss for p in (process, *process.children(recursive=True)))
-                    )
-            time.sleep(0.025)
-        errors.seek(0)
-        if process.returncode:
-            sys.exit(errors.read().decode())
-    seconds, result = time.time() - start, json.loads(process.stdout.read().splitlines()[-1])
-    first_update = result.get("first_update", marked)
-    rate = result["rate"] if "rate" in result else result["steps"] / seconds
-    return {"rate": rate, "startup": first_update and first_update - start, "memory": peak}
-
-
-def ours(task, cores=2, base=BENCHMARK_SETTINGS, **settings):
-    settings = {"steps": STEPS[task]} | base | settings
+def ours(task, cores=2, source=None, **settings):
     with tempfile.TemporaryDirectory() as out:
-        flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
-        return measure(
-            ["-m", "taylorpg", "train", task, *flags, "--out", out, "--json"], cores, Path(out, "metrics.csv")
-        )
+        flags = [f"--{name.replace('_', '-')}" + f"={value}" * (value is not True) for name, value in settings.items()]
+        command = ["-m", "taylorpg", "train", task, *flags, "--out", out, "--json"]
+        return measure(command, cores, Path(out, "metrics.csv"), source)
+
+
+def equal(task, steps, sizes, **more):
+    """At a peer's settings. Release 0.2.0 has only the classic learner, and no flag for it."""
+    learner = {} if "source" in more else {"learner": "classic"}
+    return partial(ours, task, steps=steps, **PLAIN | sizes | learner | more)
 
 
 def peer(*arguments, cores=2):
-    return measure([Path(__file__).with_name("peers.py"), *arguments], cores)
+    return partial(measure, [Path(__file__).with_name("peers.py"), *arguments], cores)
 
 
-def contestants(task):
-    """Each peer runs at whichever of its settings was fastest in a short trial."""
-    entries = {"taylorpg, two cores": partial(ours, task)}
-    for library in ("sb3", "sbx"):
-        trials = itertools.product((1, 2), ("dummy", "subproc"))
-        threads, vector = max(trials, key=lambda setting, library=library: peer(library, task, *setting, 3)["rate"])
-        entries[f"{library} (threads {threads}, {vector})"] = partial(peer, library, task, threads, vector, 10)
-    if task != "CartPole-v1":
-        entries["bare MuJoCo, one core"] = partial(peer, "bare", task, cores=1)
-    if task == "HalfCheetah-v5":
-        entries["taylorpg, one core"] = partial(ours, task, cores=1)
-        entries["taylorpg, 160 environments"] = partial(ours, task, envs=10 * ENVS)
-    return entries
+def study(source=None):
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder, "study.toml")).write_text(STUDY)
+        return measure(["-m", "taylorpg", "study", file, "--out", Path(folder, "out"), "--json"], 2, source=source)
 
 
-def print_row(task, name, timings, reference):
-    ratios = sorted(base["rate"] / timing["rate"] for timing, base in zip(timings, reference, strict=False))
-    startup = f"{median(t['startup'] for t in timings):.1f}" if timings[0]["startup"] else ""
-    rate, memory = median(t["rate"] for t in timings), median(t["memory"] for t in timings) / 1e6
-    ratio = "" if timings is reference else f"{median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
-    print(f"| {task} | {name} | {rate:,.0f} | {ratio} | {startup} | {memory:,.0f} |", flush=True)
+def dense(task, old):
+    entries = {"taylorpg": equal(task, 1_000_000, MLP), "0.2.0": equal(task, 1_000_000, MLP, source=old)}
+    return entries | {"SB3": peer("sb3", task, "Mlp"), "sbx": peer("sbx", task, "Mlp")}
 
 
-def main():
-    print("| Task | Trainer | Steps/s | Two-core taylorpg ÷ this | Start-up (s) | Peak MB |\n|---|---|--:|--:|--:|--:|")
-    for task in STEPS:
-        entries = contestants(task)
-        rounds = [{name: run() for name, run in entries.items()} for _ in range(ROUNDS)]
-        timings = {name: [one[name] for one in rounds] for name in entries}
-        if task == "HalfCheetah-v5":
-            timings["taylorpg, 10M steps, once"] = [ours(task, steps=10 * STEPS[task])]
-        for name in timings:
-            print_row(task, name, timings[name], timings["taylorpg, two cores"])
-    seconds = []
-    for _ in range(5):
-        start = time.perf_counter()
-        subprocess.run([sys.executable, "-m", "taylorpg", "--help"], capture_output=True, check=True)
-        seconds.append(time.perf_counter() - start)
-    print(f"\ntaylorpg --help takes {median(seconds):.2f} s.")
+def compiled(name, steps):
+    task = f"gymnax/{name}"
+    entries = {"taylorpg": equal(task, steps, REJAX), "rejax": peer("rejax", name, steps)}
+    return entries | {"taylorpg's defaults": partial(ours, task, steps=steps)}
+
+
+def both(run, old):
+    return {"taylorpg": run, "0.2.0": partial(run, source=old)}
+
+
+def cases(old):
+    cheetah = "HalfCheetah-v5"
+    return {
+        "HalfCheetah": dense(cheetah, old) | {"bare MuJoCo, one core": peer("bare", cheetah, cores=1)},
+        "CartPole": dense("CartPole-v1", old),
+        "gymnax-CartPole": compiled("CartPole-v1", 2_000_000),
+        "gymnax-Pendulum": compiled("Pendulum-v1", 1_000_000),
+        "images": {"taylorpg": equal("peers:Frames-v0", 20_480, CNN), "SB3": peer("sb3", "Frames-v0", "Cnn")},
+        "memory": {
+            "taylorpg": equal("CartPole-v1", 204_800, RECURRENT, recurrent=True),
+            "SB3": peer("sb3", "CartPole-v1", "MlpLstm"),
+        },
+        "defaults": both(partial(ours, cheetah, steps=500_000), old),
+        "one-update": both(partial(ours, "CartPole-v1", steps=4096), old),
+        "study": both(study, old),
+        "long-run": {f"{steps:,} steps": partial(ours, "CartPole-v1", steps=steps) for steps in (300_000, 3_000_000)},
+    }
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", default=list(cases(None)), metavar="CASE", help=", ".join(cases(None)))
+    parser.add_argument("--old", type=Path, help="a checkout of release 0.2.0, to time that too; it needs loky")
+    parser.add_argument("--rounds", type=int, default=2)
+    options = parser.parse_args()
+    print(HEADER)
+    for case in options.cases:
+        entries = cases(options.old and options.old / "src")[case]
+        side_by_side(
+            case, {name: run for name, run in entries.items() if options.old or name != "0.2.0"}, options.rounds
+        )

@@ -4,6 +4,7 @@ It needs: pip install minigrid minatar popgym highway-env gymnasium-robotics
 """
 
 import argparse
+import itertools
 import time
 
 import torch
@@ -34,11 +35,18 @@ TASKS = {
         "env_kwargs": {"max_episode_steps": 150},
         "steps": 131_072,
     },
+    "BipedalWalker": {"env": "BipedalWalker-v3", "steps": 307_200},
+    "Pusher": {"env": "Pusher-v5", "steps": 163_840},
+    "InvertedDoublePendulum": {"env": "InvertedDoublePendulum-v5", "steps": 163_840},
 }
 
 
 def ours(options):
     return taylorpg.train(**options, seed=SEED, workers=1, progress=False).summary.final_return
+
+
+def as_in_0_2_0(options):
+    return ours(options | {"gamma": 0.99, "learner": "classic"})
 
 
 def theirs(options):
@@ -62,10 +70,11 @@ def theirs(options):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(TASKS))
+    trainers = {"ours": ours, "0.2.0": as_in_0_2_0, "SB3": theirs}
+    parser.add_argument("--trainers", nargs="+", choices=trainers, default=list(trainers))
+    arguments = parser.parse_args()
     torch.set_num_threads(1)
-    for name in parser.parse_args().names:
-        cells = []
-        for trainer in (ours, theirs):
-            start = time.process_time()
-            cells += [f"{trainer(TASKS[name]):.3g}", f"{time.process_time() - start:.0f}"]
-        print(f"{name} | {TASKS[name]['steps']:,} | {' | '.join(cells)} |", flush=True)
+    for name, trainer in itertools.product(arguments.names, arguments.trainers):
+        start = time.process_time()
+        score = trainers[trainer](TASKS[name])
+        print(f"{name}, {trainer}: {score:.4g} in {time.process_time() - start:.0f} s", flush=True)

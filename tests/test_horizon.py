@@ -11,6 +11,7 @@ import taylorpg
 from taylorpg import exact
 from taylorpg.diagnose.agreement import compare
 from taylorpg.diagnose.measure import measure
+from taylorpg.diagnose.stored_run import stored_run
 from taylorpg.diagnose.verdict import judge
 from taylorpg.storage.run import RunFolder
 
@@ -33,9 +34,14 @@ class Tabular(gym.Env):
         return self.state % 4, reward, self.state == 4, False, {}
 
 
+def measured(factory, steps):
+    with stored_run(RunFolder("run"), factory) as subject:
+        return measure(subject, steps, seed=0)
+
+
 def test_returns_gradients_and_agreement_match_the_exact_ones():
     policy = train(Tabular, out="run", order=0, gamma=0.3, gamma_prime=0.95).policy
-    found = measure(RunFolder("run"), Tabular, steps=96_000, seed=0)
+    found = measured(Tabular, 96_000)
     features = policy.inputs(np.eye(4), np.zeros(4))
     units = np.hstack([policy.encode(features), np.ones((4, 1))])
     logits = policy.distribution(policy.encode(features)).logits[:, 0]
@@ -58,7 +64,7 @@ def test_a_good_critics_estimates_match_the_returns_up_to_a_time_limit():
         return gym.wrappers.TimeLimit(Constant(), 6)
 
     train(factory, out="run", order=0, gamma=0.5, gamma_prime=0.9, updates=40, epochs=10, learning_rate=3e-3)
-    found = measure(RunFolder("run"), factory, steps=3200, seed=0)
+    found = measured(factory, 3200)
     expected = [curve.weights(np.arange(6)).sum() for curve in found.curves]
     assert (found.own, found.curves[0].gamma, found.curves[-1].gamma) == (1, 0, 1)
     np.testing.assert_allclose(found.realised.mean(0), expected)

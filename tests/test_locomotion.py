@@ -7,7 +7,7 @@ from taylorpg.envs.batch import GymnasiumBatch
 from taylorpg.envs.task import Task
 from taylorpg.settings import TaskSettings
 
-NAMES = ["Swimmer-v5", "HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Ant-v5"]
+NAMES = ["Swimmer-v5", "HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Humanoid-v5", "Ant-v5"]
 COMMON = {
     "forward_reward_weight": 0.7,
     "ctrl_cost_weight": 0.3,
@@ -20,6 +20,7 @@ KEYWORDS = [
     ("Hopper-v5", COMMON | {"healthy_reward": 2, "terminate_when_unhealthy": False, "healthy_state_range": [-3, 3]}),
     ("Walker2d-v5", COMMON | {"healthy_z_range": [1.1, 2], "healthy_angle_range": [-0.3, 0.2]}),
     ("Ant-v5", COMMON | {"include_cfrc_ext_in_observation": False, "contact_force_range": [-2, 3]}),
+    ("Humanoid-v5", COMMON | {"include_cvel_in_observation": False, "contact_cost_range": [0.001, 0.01]}),
 ]
 
 
@@ -36,7 +37,7 @@ def test_direct_stepping_equals_gymnasium_to_the_bit(name, keywords):
 
     for copy in range(3):
         reset(copy)
-    for _ in range(130 if keywords else 1010):
+    for _ in range(130 if keywords or name == "Humanoid-v5" else 1010):
         # Wild, lopsided and gentle actions, to reach each way of ending.
         actions = (
             rng.uniform(-1, 1, (3, *envs[0].action_space.shape)) * [[1], [0.5], [0.01]] + [[0], [0.5], [0]]
@@ -48,14 +49,14 @@ def test_direct_stepping_equals_gymnasium_to_the_bit(name, keywords):
             if expected[2] or expected[3]:
                 ends.add("terminated" if expected[2] else "truncated")
                 reset(copy)
-    falls, lasts = name not in NAMES[:2], name not in NAMES[2:4]
+    falls, lasts = name not in NAMES[:2], name not in NAMES[2:5]
     assert ends if keywords else ("terminated" in ends, "truncated" in ends) == (falls, lasts)
 
 
 @pytest.mark.parametrize("name", NAMES[2:])
 def test_health_equals_gymnasiums_in_states_that_random_play_never_reaches(name):
     env = (task := Task(name)).make()
-    rules, model, rng = locomotion._RULES[env.spec.entry_point], env.unwrapped.model, np.random.default_rng(0)
+    rules, model, rng = locomotion.RULES[env.spec.entry_point], env.unwrapped.model, np.random.default_rng(0)
     qpos = env.unwrapped.init_qpos + rng.normal(0, 0.5, (2000, model.nq))
     qvel = rng.normal(0, 45, (2000, model.nv))
     expected = []

@@ -1,7 +1,8 @@
 """PPO, TRPO and the critic's regression, as pure compiled functions."""
 
-from taylorpg.algorithms.ppo import PPO, SATURATION_COST
+from taylorpg.algorithms.ppo import PPO
 from taylorpg.algorithms.trpo import TRPO
+from taylorpg.discounting.saturation import SATURATION_COST
 from taylorpg.networks.architecture import Architecture
 from taylorpg.settings import OptimiserSettings
 

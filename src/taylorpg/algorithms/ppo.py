@@ -11,10 +11,8 @@ from taylorpg.algorithms.actor import ActorUpdate, Samples
 from taylorpg.algorithms.descent import Minibatches, StepSize, Trainable, descend
 from taylorpg.arrays import Scalar
 from taylorpg.compiling import compiled_method
+from taylorpg.discounting.saturation import MEAN_MARGIN, logit_bound
 from taylorpg.networks.modules import Network
-
-# A small cost beyond these lets a saturated policy come back. The logits' bound widens as the run ends.
-SATURATION_COST, _MEAN_MARGIN, _LOGIT_BOUND = 0.01, 0.5, 2.0
 
 
 @dataclass(frozen=True)
@@ -33,9 +31,9 @@ class PPO(ActorUpdate):
         clipped = jnp.clip(ratio, 1 - self.clip, 1 + self.clip)
         gains = jnp.minimum(ratio * samples.advantages, clipped * samples.advantages)
         if self.saturation_cost:
-            margins = np.array([[-_MEAN_MARGIN], [_MEAN_MARGIN]], np.float32)
+            margins = np.array([[-MEAN_MARGIN], [MEAN_MARGIN]], np.float32)
             bounds = self.architecture.interface.actions.flat_bounds + margins if self.architecture.box_size else None
-            gains -= self.saturation_cost * policy.saturation(bounds, _LOGIT_BOUND / (1 - progress))
+            gains -= self.saturation_cost * policy.saturation(bounds, logit_bound(progress))
         return -self.objective(gains, policy)
 
     @compiled_method

@@ -1,7 +1,7 @@
 """The commands that look across runs, or at the maths."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -72,12 +72,17 @@ def report(path: Path, baseline: str | None) -> Result:
 @click.argument("run", type=PATH)
 @click.option("--steps", type=number, default=str(HORIZON_STEPS), show_default=True, metavar="N", help="Steps to play.")
 @click.option("--seed", default=0, show_default=True, help="Picks the episodes.")
+@click.option("--env", metavar="ID", help="The task of a Stable-Baselines3 model.")
+@click.option("--vec-normalize", type=PATH, help="The file that its VecNormalize saved.")
 @reported
-def horizon(run: Path, steps: int, seed: int) -> Result:
-    """Measure whether the discount of RUN is too short, or too long."""
+def horizon(run: Path, **options: Any) -> Result:
+    """Measure whether the discount of RUN is too short, or too long.
+
+    RUN may also be a .zip file of Stable-Baselines3's. Opening that runs the code that is pickled in it.
+    """
     import taylorpg
 
-    verdict, rows, plot = taylorpg.horizon(run, steps=steps, seed=seed)
+    verdict, rows, plot = taylorpg.horizon(run, **options)
     data = {"verdict": verdict.name, "order": verdict.order, "advice": verdict.text, "rows": rows, "plot": str(plot)}
     return Result(f"{verdict.text}\nPlot: {plot}", data)
 

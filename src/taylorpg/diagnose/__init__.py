@@ -1,5 +1,6 @@
 """Is a run's discount too short, or too long? docs/horizon.md explains the measurement."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,11 +10,13 @@ from threadpoolctl import threadpool_limits
 from taylorpg.diagnose.agreement import compare
 from taylorpg.diagnose.measure import measure
 from taylorpg.diagnose.plot import draw
+from taylorpg.diagnose.subject import Subject
 from taylorpg.diagnose.verdict import Verdict, judge
 from taylorpg.envs.task import Factory
+from taylorpg.errors import SettingError
 from taylorpg.plotting import house_style, save_figure
 from taylorpg.settings import HORIZON_STEPS
-from taylorpg.storage.paths import PathLike
+from taylorpg.storage.paths import PathLike, user_path
 from taylorpg.storage.run import RunFolder
 from taylorpg.storage.tidy import Row, write_csv
 from taylorpg.system.interrupts import Interrupts
@@ -28,12 +31,32 @@ class Diagnosis(NamedTuple):
     plot: Path
 
 
-def horizon(run: PathLike, *, env: str | Factory | None = None, steps: int = HORIZON_STEPS, seed: int = 0) -> Diagnosis:
-    """Play `steps` steps with a run's agent, and write horizon.png, .svg and .csv into its folder."""
-    folder = RunFolder(run)
+def horizon(
+    run: PathLike,
+    *,
+    env: str | Factory | None = None,
+    steps: int = HORIZON_STEPS,
+    seed: int = 0,
+    vec_normalize: PathLike | None = None,
+) -> Diagnosis:
+    """Play `steps` steps with a run's agent, and write horizon.png, .svg and .csv into its folder.
+
+    Args:
+        run: A run's folder; or NAME.zip that Stable-Baselines3 saved, whose results go beside it as NAME-horizon.
+            Opening such a file runs the code that is pickled in it.
+        env: The task, for a run from a factory or for such a model.
+        vec_normalize: The file that the model's `VecNormalize` saved.
+    """
+    path = user_path(run)
+    is_sb3 = path.suffix == ".zip" and not path.is_dir()
+    folder, name = (path.parent, f"{path.stem}-horizon") if is_sb3 else (path, "horizon")
     # On a busy machine BLAS's threads wait for each other, and make these products fifty times as slow.
-    with Interrupts().caught(), threadpool_limits(1, user_api="blas"):
-        found = measure(folder, env, steps, seed)
+    with (
+        Interrupts().caught(),
+        _subject(path, is_sb3, env, vec_normalize) as subject,
+        threadpool_limits(1, user_api="blas"),
+    ):
+        found = measure(subject, steps, seed)
     agreement = compare(found.gradients)
     estimated, realised = (np.ma.masked_invalid(x).mean(axis=0).tolist() for x in (found.estimated, found.realised))
     rows: list[Row] = [
@@ -49,7 +72,23 @@ def horizon(run: PathLike, *, env: str | Factory | None = None, steps: int = HOR
         }
         for place, curve in enumerate(found.curves)
     ]
-    write_csv(folder.path / "horizon.csv", rows)
+    write_csv(folder / f"{name}.csv", rows)
     with house_style():
-        save_figure(draw(found, agreement), folder.path, "horizon")
-    return Diagnosis(judge(found.gradients, found.curves, found.own, found.was_cut), rows, folder.path / "horizon.png")
+        save_figure(draw(found, agreement), folder, name)
+    verdict = judge(found.gradients, found.curves, found.own, found.was_cut, is_sb3)
+    return Diagnosis(verdict, rows, folder / f"{name}.png")
+
+
+def _subject(
+    path: Path, is_sb3: bool, env: str | Factory | None, statistics: PathLike | None
+) -> AbstractContextManager[Subject]:
+    """One kind needs PyTorch and the other JAX."""
+    if is_sb3:
+        from taylorpg.diagnose.sb3_model import sb3_model
+
+        return sb3_model(path, env, None if statistics is None else user_path(statistics))
+    if statistics is not None:
+        raise SettingError(f"vec_normalize is for a .zip file of Stable-Baselines3's, which {path} is not. Drop it.")
+    from taylorpg.diagnose.stored_run import stored_run
+
+    return stored_run(RunFolder(path), env)

@@ -1,6 +1,5 @@
 """Returns and gradients under many discount curves, from episodes of a stored agent."""
 
-import contextlib
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,28 +8,16 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from taylorpg.collect.episodes import Episodes
-from taylorpg.collect.pool import Pool
-from taylorpg.collect.rollout import Rollout
 from taylorpg.diagnose.returns import Played, baselines, played_episodes, returns_under
-from taylorpg.discounting import Discount, Experience, choose_discount
-from taylorpg.envs.task import Factory, Task
-from taylorpg.errors import RunError, SettingError
+from taylorpg.diagnose.subject import Play, Subject
+from taylorpg.errors import SettingError
 from taylorpg.estimators import series_value
 from taylorpg.expansion import Expansion
-from taylorpg.networks.exploring import ExploringPolicy
-from taylorpg.networks.policy import Policy
 from taylorpg.seeding import Stream
-from taylorpg.settings import RunSettings, Settings
 from taylorpg.settings.fields import checked_number
-from taylorpg.storage.run import RunFolder
-from taylorpg.training import setup
-from taylorpg.training.memory import bytes_per_step
-from taylorpg.training.state import TrainState, load_state
-from taylorpg.training.view import View
 
 MIN_STEPS, MAX_STEPS = 3200, 10**9
-GROUPS, MOST_ENVS = 32, 8
+GROUPS = 32
 ORDERS = (0, 1, 2, 4, 8, 16)
 BLOCK_STEPS, BLOCK_BYTES = 400_000, 2**30
 _BASELINE_UNITS = 64
@@ -52,24 +39,16 @@ class Measurement(NamedTuple):
     """Whether the play was too short for some episodes to reach their time limit."""
 
 
-def measure(run: RunFolder, env: str | Factory | None, steps: int, seed: int) -> Measurement:
+def measure(subject: Subject, steps: int, seed: int) -> Measurement:
     steps = checked_number("steps", steps, int, MIN_STEPS, MAX_STEPS)
     if seed < 0:
         raise SettingError("seed must be 0 or more.")
-    settings, checkpoint = run.read_settings(), run.read_checkpoint()
-    with setup.stored_task(run, settings, env, "horizon") as task:
-        if checkpoint is None:
-            raise RunError(f"{run.path} has no checkpoint. Train it first: taylorpg resume {run.path}")
-        setup.match_checkpoint(task, checkpoint)
-        architecture = setup.architecture_for(task, settings)
-        state, limit = load_state(run, checkpoint, architecture, settings), task.interface.time_limit
-        curves, own = curves_around(choose_discount(settings.discount).expansion(state.discount), limit)
-        policy = ExploringPolicy(architecture, state.actor.network.for_numpy(), state.observations)
-        sums, was_cut = [0.0] * 5, False
-        for rollout in _blocks(task, settings, policy, steps, seed):
-            played = played_episodes(rollout, limit, GROUPS)
-            block = _sums(rollout, played, policy, curves, own, state, settings)
-            sums, was_cut = [old + new for old, new in zip(sums, block, strict=True)], was_cut or played.was_cut
+    curves, own = curves_around(subject.expansion, subject.time_limit)
+    sums, was_cut = [0.0] * 5, False
+    for play in _blocks(subject, steps, seed):
+        played = played_episodes(play, subject.time_limit, GROUPS)
+        block = _sums(play, played, curves, curves[own].gamma)
+        sums, was_cut = [old + new for old, new in zip(sums, block, strict=True)], was_cut or played.was_cut
     episodes, samples, estimated, realised, gradients = map(np.asarray, sums)
     used, episodes = samples > 0, np.where(episodes > 0, episodes, np.nan)[:, None]
     per_step = gradients[used] / samples[used].mean()
@@ -88,49 +67,23 @@ def curves_around(used: Expansion, limit: int | None) -> tuple[list[Expansion], 
     return curves, len(shorter) + (int(np.argmin(misses)) if orders else 0)
 
 
-def _blocks(task: Task, settings: Settings, policy: Policy, steps: int, seed: int) -> Iterator[Rollout]:
-    """`steps` in all, in rollouts of a bounded size that each begin with new episodes."""
-    most = max(MIN_STEPS, min(BLOCK_STEPS, BLOCK_BYTES // bytes_per_step(policy.architecture, settings)))
-    blocks = -(-steps // most)
+def _blocks(subject: Subject, steps: int, seed: int) -> Iterator[Play]:
+    """`steps` in all, in plays of a bounded size."""
+    blocks = -(-steps // max(MIN_STEPS, min(BLOCK_STEPS, BLOCK_BYTES // subject.bytes_per_step)))
     # Fewer environments play longer, and so reach the end of longer episodes.
-    envs = max(1, min(settings.run.envs, MOST_ENVS, steps // blocks // (task.interface.time_limit or 1)))
+    envs = max(1, min(subject.most_envs, steps // blocks // (subject.time_limit or 1)))
     for block in range(blocks):
-        run = RunSettings(
-            seed=Stream.HORIZON.task_seed(seed, block),
-            envs=envs,
-            rollout=steps // blocks // envs,
-            workers=settings.run.workers,
-        )
-        # Even for a JAX task, since the exploring policy is NumPy.
-        with contextlib.closing(Pool(task, run)) as pool:
-            pool.start(Episodes.first(envs, policy.architecture))
-            yield pool.collect(policy, 0)[0]
+        yield subject.play(Stream.HORIZON.task_seed(seed, block), envs, steps // blocks // envs)
 
 
-def _sums(
-    rollout: Rollout,
-    played: Played,
-    policy: Policy,
-    curves: list[Expansion],
-    own: int,
-    state: TrainState,
-    settings: Settings,
-) -> tuple[np.ndarray, ...]:
+def _sums(play: Play, played: Played, curves: list[Expansion], gamma: float) -> tuple[np.ndarray, ...]:
     """For each group: its episodes and steps, and the sums of its estimated values, returns and gradients."""
-    # Every environment begins with an empty memory.
-    state = state._replace(critic_memory=np.zeros_like(rollout.memories[0]))
-    view, gamma = View(state, policy, rollout, settings), curves[own].gamma
-    returns = played.pick(returns_under(rollout, curves))
-    values = _values_within_episodes(view.experience, played, gamma, choose_discount(settings.discount), state)
+    returns, values = played.pick(returns_under(play, curves)), _values_within_episodes(play, played, gamma)
     units = np.hstack(
-        [values[:, None] / (np.abs(values).max() or 1), played.pick(view.critic.units[..., -_BASELINE_UNITS:])]
+        [values[:, None] / (np.abs(values).max() or 1), played.pick(play.critic_units[..., -_BASELINE_UNITS:])]
     )
     advantages = returns - baselines(units, returns, played, curves)
-    encoded, residuals, starts = (
-        played.pick(view.actor_units),
-        played.pick(view.residuals),
-        played.pick(rollout.steps) == 0,
-    )
+    encoded, residuals, starts = map(played.pick, (play.actor_units, play.residuals, play.steps == 0))
     rows = []
     for group in range(GROUPS):
         members = played.groups == group
@@ -142,12 +95,10 @@ def _sums(
     return tuple(map(np.array, zip(*rows, strict=True)))
 
 
-def _values_within_episodes(
-    experience: Experience, played: Played, gamma: float, discount: Discount, state: TrainState
-) -> Float[np.ndarray, " rows"]:
+def _values_within_episodes(play: Play, played: Played, gamma: float) -> Float[np.ndarray, " rows"]:
     """The critic's V_γ, less what it expects after the episode's cut."""
-    values, following = map(played.pick, discount.plain_values(state.discount, experience))
-    beyond = np.where(played.pick(experience.terminated), 0, following)[np.arange(len(values)) + played.to_end - 1]
+    values, following = map(played.pick, play.values)
+    beyond = np.where(played.pick(play.terminated), 0, following)[np.arange(len(values)) + played.to_end - 1]
     return values - gamma**played.to_end * beyond
 
 

@@ -1,11 +1,11 @@
-"""What each step of a rollout went on to earn, and what it could have been expected to."""
+"""What each step of a play went on to earn, and what it could have been expected to."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from taylorpg.collect.rollout import Rollout
+from taylorpg.diagnose.subject import Play
 from taylorpg.estimators import advantages
 from taylorpg.expansion import Expansion
 
@@ -26,9 +26,9 @@ class Played(NamedTuple):
         return array[: self.counts.shape[1]].swapaxes(0, 1)[self.counts]
 
 
-def played_episodes(rollout: Rollout, limit: int | None, groups: int) -> Played:
-    length = len(rollout.rewards)
-    steps, ended, time = rollout.steps[:-1].T, rollout.ended.T, np.arange(length)
+def played_episodes(play: Play, limit: int | None, groups: int) -> Played:
+    length = len(play.rewards)
+    steps, ended, time = play.steps.T, play.ended.T, np.arange(length)
     fits = limit is not None and limit <= length
     # Whether an episode counts depends only on when it began, so long ones are not under-counted.
     counts = time - steps <= length - (limit if limit and fits else length // 2)
@@ -41,14 +41,14 @@ def played_episodes(rollout: Rollout, limit: int | None, groups: int) -> Played:
     return Played(counts, place * groups // len(rows), (last - time + 1)[counts], steps_left, was_cut)
 
 
-def returns_under(rollout: Rollout, curves: list[Expansion]) -> Float[np.ndarray, "time envs curves"]:
+def returns_under(play: Play, curves: list[Expansion]) -> Float[np.ndarray, "time envs curves"]:
     """A time limit counts as the end, as it does in the score."""
-    returns = np.empty((*rollout.rewards.shape, len(curves)))
+    returns = np.empty((*play.rewards.shape, len(curves)))
     # One pass at the highest order gives the terms of all lower ones.
     for highest in {curve.gamma: curve for curve in curves}.values():
-        nothing = np.zeros((*rollout.rewards.shape, highest.order + 1))
-        flags = dict.fromkeys(("terminated", "truncated"), rollout.ended)
-        terms = advantages(highest, 1.0, rewards=rollout.rewards, values=nothing, next_values=nothing, **flags).terms
+        nothing = np.zeros((*play.rewards.shape, highest.order + 1))
+        flags = dict.fromkeys(("terminated", "truncated"), play.ended)
+        terms = advantages(highest, 1.0, rewards=play.rewards, values=nothing, next_values=nothing, **flags).terms
         for place, curve in enumerate(curves):
             if curve.gamma == highest.gamma:
                 returns[..., place] = terms[..., : curve.order + 1].sum(-1)

@@ -23,7 +23,11 @@ class Verdict(NamedTuple):
 
 
 def judge(
-    gradients: Float[np.ndarray, "groups curves parameters"], curves: list[Expansion], own: int, was_cut: bool = False
+    gradients: Float[np.ndarray, "groups curves parameters"],
+    curves: list[Expansion],
+    own: int,
+    was_cut: bool = False,
+    is_sb3: bool = False,
 ) -> Verdict:
     agreement = compare(gradients)
     cosines, left_out = agreement.cosines, agreement.left_out
@@ -33,10 +37,10 @@ def judge(
     # Every longer curve is a chance of a false alarm, so they share the 5%.
     margins = jackknife_margin(left_out[:, longer, longer] - left_out[:, longer, own], 0.05 / max(len(longer), 1))
     if (missed := longer[(gains > margins) & (gains > WORTHWHILE)]).size:
-        return _too_short(cosines[missed[-1]], curves, own, missed[-1])
+        return _too_short(cosines[missed[-1]], curves, own, missed[-1], is_sb3)
     if was_cut:
         return Verdict("cannot-tell", None, "These data cannot tell: episodes did not reach their end. Raise --steps.")
-    if too_long := _too_long(gradients, curves, own):
+    if too_long := _too_long(gradients, curves, own, is_sb3):
         return too_long
     agrees = agreement.value[own] - agreement.margin[own] > WELL and (gains + margins < 2 * WORTHWHILE).all()
     if agrees or agreement.raw_cosines[own, -1] > SAME:
@@ -49,7 +53,9 @@ def judge(
     )
 
 
-def _too_short(agreements: Float[np.ndarray, " curves"], curves: list[Expansion], own: int, longest: int) -> Verdict:
+def _too_short(
+    agreements: Float[np.ndarray, " curves"], curves: list[Expansion], own: int, longest: int, is_sb3: bool
+) -> Verdict:
     """`agreements` are with the `longest` curve whose gradient this run surely misses."""
     gains = (agreements - agreements[own])[own + 1 : longest + 1]
     place = own + 1 + int(np.argmax(gains >= 0.75 * gains.max()))
@@ -58,14 +64,13 @@ def _too_short(agreements: Float[np.ndarray, " curves"], curves: list[Expansion]
         "too-short",
         order,
         f"The discount is too short here: a longer horizon agrees with the far-sighted gradient by "
-        f"{agreements[place]:.2f}, and this run's by {agreements[own]:.2f}. Try --gamma auto, or "
-        f"--gamma {curves[own].gamma:.6g} "
-        f"--gamma-prime {curves[-1].gamma:.6g} --order {order}, and confirm it with taylorpg study.",
+        f"{agreements[place]:.2f}, and this run's by {agreements[own]:.2f}. "
+        + _advice(is_sb3, gamma=curves[own].gamma, gamma_prime=curves[-1].gamma, order=order),
     )
 
 
 def _too_long(
-    gradients: Float[np.ndarray, "groups curves parameters"], curves: list[Expansion], own: int
+    gradients: Float[np.ndarray, "groups curves parameters"], curves: list[Expansion], own: int, is_sb3: bool
 ) -> Verdict | None:
     """If a shorter curve has a sure gradient, to which the rest of this run's horizon adds only noise."""
     noise = gradients.var(axis=0).sum(axis=-1)
@@ -79,7 +84,14 @@ def _too_long(
                 None,
                 f"The discount is too long here: beyond a horizon of {curves[place].horizon:.0f} only noise shows, "
                 f"and it makes the gradient's variance {noise[own] / noise[place]:,.0f} times as large. "
-                f"Try --gamma auto, or --gamma {curves[place].gamma:.6g} --order 0, "
-                "and confirm it with taylorpg study.",
+                + _advice(is_sb3, gamma=curves[place].gamma, order=0),
             )
     return None
+
+
+def _advice(is_sb3: bool, **settings: float) -> str:
+    if is_sb3:
+        keywords = ", ".join(f"{name}={value:.6g}" for name, value in settings.items())
+        return f"Try the class in taylorpg.sb3 without gamma, or with {keywords}."
+    flags = " ".join(f"--{name.replace('_', '-')} {value:.6g}" for name, value in settings.items())
+    return f"Try --gamma auto, or {flags}, and confirm it with taylorpg study."

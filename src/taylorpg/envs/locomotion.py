@@ -1,70 +1,20 @@
-"""Gymnasium's five locomotion tasks, stepping MuJoCo directly and scoring all environments at once.
-
-Observations, rewards and flags equal Gymnasium's to the last bit, so the arithmetic below keeps
-Gymnasium's order and float types.
-"""
+"""Gymnasium's six locomotion tasks, stepping MuJoCo directly and scoring all environments at once."""
 
 import contextlib
 import inspect
 import typing
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
 import gymnasium as gym
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from taylorpg.envs.batch import Batch, GymnasiumBatch, Outcome
+from taylorpg.envs.locomotion_rules import KNOWN_KEYWORDS, RULES, Body, Keywords
 from taylorpg.envs.task import Task
 
 _PROOF_STEPS = 40
-# Either handled below, or of concern only to the model, its reset or its camera.
-_KNOWN_KEYWORDS = frozenset(
-    "forward_reward_weight ctrl_cost_weight contact_cost_weight contact_force_range healthy_reward healthy_z_range "  # noqa: SIM905
-    "healthy_angle_range healthy_state_range terminate_when_unhealthy exclude_current_positions_from_observation "
-    "include_cfrc_ext_in_observation reset_noise_scale frame_skip xml_file default_camera_config".split()
-)
-
-Positions = Float[np.ndarray, "envs nq"]
-Velocities = Float[np.ndarray, "envs nv"]
-Keywords = Mapping[str, Any]
-
-
-def _within(values: np.ndarray, bounds: tuple[float, float]) -> np.ndarray:
-    return (bounds[0] < values) & (values < bounds[1])
-
-
-def _walker_stands(qpos: Positions, qvel: Velocities, given: Keywords) -> Bool[np.ndarray, " envs"]:
-    return _within(qpos[:, 1], given["healthy_z_range"]) & _within(qpos[:, 2], given["healthy_angle_range"])
-
-
-def _hopper_stands(qpos: Positions, qvel: Velocities, given: Keywords) -> Bool[np.ndarray, " envs"]:
-    bounded = _within(np.concatenate([qpos[:, 2:], qvel], axis=1), given["healthy_state_range"]).all(axis=1)
-    return bounded & _walker_stands(qpos, qvel, given)
-
-
-def _ant_stands(qpos: Positions, qvel: Velocities, given: Keywords) -> Bool[np.ndarray, " envs"]:
-    finite, (low, high) = np.isfinite(np.concatenate([qpos, qvel], axis=1)).all(axis=1), given["healthy_z_range"]
-    return finite & (qpos[:, 2] >= low) & (qpos[:, 2] <= high)
-
-
-@dataclass(frozen=True)
-class _Rules:
-    hidden_positions: int
-    healthy: Callable[[Positions, Velocities, Keywords], np.ndarray] | None = None
-    max_velocity: float | None = None
-    has_contacts: bool = False
-
-
-_RULES = {
-    "gymnasium.envs.mujoco.swimmer_v5:SwimmerEnv": _Rules(2),
-    "gymnasium.envs.mujoco.half_cheetah_v5:HalfCheetahEnv": _Rules(1),
-    "gymnasium.envs.mujoco.hopper_v5:HopperEnv": _Rules(1, _hopper_stands, max_velocity=10.0),
-    "gymnasium.envs.mujoco.walker2d_v5:Walker2dEnv": _Rules(1, _walker_stands, max_velocity=10.0),
-    "gymnasium.envs.mujoco.ant_v5:AntEnv": _Rules(2, _ant_stands, has_contacts=True),
-}
 
 
 def keywords_of(task: Task) -> Keywords:
@@ -87,8 +37,8 @@ def steps_directly(task: Task) -> bool:
         spec = task.spec
         task.steps_directly = (
             spec is not None
-            and spec.entry_point in tuple(_RULES)
-            and not (spec.kwargs.keys() - _KNOWN_KEYWORDS or spec.additional_wrappers or task.settings.wrappers)
+            and spec.entry_point in tuple(RULES)
+            and not (spec.kwargs.keys() - KNOWN_KEYWORDS or spec.additional_wrappers or task.settings.wrappers)
             and all(map(_is_unpatched, task.classes))
             and _agrees_with_gymnasium(task)
         )
@@ -123,7 +73,7 @@ class LocomotionBatch:
 
         self._mujoco, self._whole_state = mujoco, int(mujoco.mjtState.mjSTATE_INTEGRATION)
         assert task.spec
-        self._rules, self._given = _RULES[str(task.spec.entry_point)], keywords_of(task)
+        self._rules, self._given = RULES[str(task.spec.entry_point)], keywords_of(task)
         self._time_limit = task.interface.time_limit or np.inf
         self._hidden = self._rules.hidden_positions * self._given["exclude_current_positions_from_observation"]
         self._env = cast(Any, task.make().unwrapped)
@@ -141,7 +91,8 @@ class LocomotionBatch:
         observation, _ = self._env.reset(seed=seed)
         data = self._env.data
         self._mujoco.mj_getState(self._env.model, data, self._simulations.state[index], self._whole_state)
-        self._x[index] = data.xpos[1, 0] if self._rules.has_contacts else data.qpos[0]
+        body, fields = self._rules.body, {name: getattr(data, name)[None] for name in self._rules.fields}
+        self._x[index] = body(self._env.model, fields, self._given).x[0] if body else data.qpos[0]
         self._steps[index] = 0
         return observation
 
@@ -149,11 +100,11 @@ class LocomotionBatch:
         rows = slice(first, first + len(actions))
         rules, given, qpos, qvel = self._rules, self._given, self._qpos[rows], self._qvel[rows]
         self._control[rows] = actions
-        costs = given["ctrl_cost_weight"] * np.add.reduce(actions * actions, axis=1)
-        if rules.has_contacts:
-            x, forces = self._step_with_contacts(rows)
-            costs = costs + given["contact_cost_weight"] * np.square(forces).sum(axis=1)
-            felt = [qvel, forces[:, 6:]] if given["include_cfrc_ext_in_observation"] else [qvel]
+        controls = self._control[rows] if rules.costs_controls else actions
+        costs = given["ctrl_cost_weight"] * np.add.reduce(controls * controls, axis=1)
+        if rules.body:
+            body = self._step_with_contacts(rows)
+            x, costs, felt = body.x, costs + body.contact_costs, [qvel, *body.felt]
         else:
             self._simulations.step(self._indices[rows], self._env.frame_skip)
             x = qpos[:, 0]
@@ -170,18 +121,21 @@ class LocomotionBatch:
         observations = np.concatenate([qpos[:, self._hidden :], *felt], axis=1)
         return Outcome(observations, rewards - costs, terminated, steps >= self._time_limit, [{}] * len(actions))
 
-    def _step_with_contacts(self, rows: slice) -> tuple[Float[np.ndarray, " envs"], Float[np.ndarray, "envs forces"]]:
-        """Ant's torso position and the forces on each body, which take a call that MuJoCo's batch lacks."""
+    def _step_with_contacts(self, rows: slice) -> Body:
+        """The forces on each body take a call that MuJoCo's batch lacks."""
+        assert self._rules.body
         mujoco, whole_state = self._mujoco, self._whole_state
         model, data, states = self._env.model, self._env.data, self._simulations.state[rows]
-        x, forces = np.empty(len(states)), np.empty((len(states), model.nbody, 6))
+        sources = {name: getattr(data, name) for name in self._rules.fields}
+        fields = {name: np.empty((len(states), *source.shape)) for name, source in sources.items()}
         for row, state in enumerate(states):
             mujoco.mj_setState(model, data, state, whole_state)
             mujoco.mj_step(model, data, self._env.frame_skip)
             mujoco.mj_rnePostConstraint(model, data)
             mujoco.mj_getState(model, data, state, whole_state)
-            x[row], forces[row] = data.xpos[1, 0], data.cfrc_ext
-        return x, forces.reshape(len(states), -1).clip(*self._given["contact_force_range"])
+            for name, source in sources.items():
+                fields[name][row] = source
+        return self._rules.body(model, fields, self._given)
 
     def masks(self) -> None:
         return None

@@ -23,6 +23,9 @@ class ExploringPolicy(Policy):
             return Mixed(self._loosened(trained.box), self._loosened(trained.choice))
         if isinstance(trained, Gaussian):
             return trained._replace(mean=trained.mean.clip(*self.architecture.interface.actions.flat_bounds))
-        logits = trained.logits
-        floor = logits.max(-1, keepdims=True) - _LARGEST_GAP - np.log(max(logits.shape[-1] - 1, 1), dtype=np.float32)
-        return Categorical(np.where(trained.possible, np.maximum(logits, floor), logits))
+        return Categorical(np.where(trained.possible, loosened_logits(trained.logits), trained.logits))
+
+
+def loosened_logits(logits: Float[np.ndarray, "*batch choices"]) -> Float[np.ndarray, "*batch choices"]:
+    floor = logits.max(-1, keepdims=True) - _LARGEST_GAP - np.log(max(logits.shape[-1] - 1, 1), dtype=np.float32)
+    return np.maximum(logits, floor)

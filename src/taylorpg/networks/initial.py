@@ -32,7 +32,8 @@ def initial_actor(architecture: Architecture, settings: Settings, rng: np.random
 
 
 def initial_critic(architecture: Architecture, settings: Settings, rng: np.random.Generator) -> Network:
-    return _network(architecture, settings.discount.heads, 1.0, settings.optimiser.is_adaptive, rng, None)
+    adapts = settings.optimiser.is_adaptive
+    return _network(architecture.for_critic(adapts), settings.discount.heads, 1.0, adapts, rng, None)
 
 
 def _network(

@@ -162,12 +162,12 @@ class TaylorAlgorithm(OnPolicyAlgorithm):
 
     def _estimate(self, dones: np.ndarray) -> None:
         assert self.critic
-        self.critic.estimate(dones, self._steps(self.rollout_buffer.episode_starts) if self.automatic else None)
+        self.critic.estimate(dones, self.episode_steps(self.rollout_buffer.episode_starts) if self.automatic else None)
 
     def _step_weighting(self) -> Weighting:
         return Weighting(self.weighting, self.expansion, self.weight_order)
 
-    def _steps(self, episode_starts: np.ndarray) -> np.ndarray:
+    def episode_steps(self, episode_starts: np.ndarray) -> np.ndarray:
         """Each step's place in its episode. This moves the clocks on, so it is called once for a rollout."""
         steps = np.empty(episode_starts.shape, int)
         for row, starts in enumerate(episode_starts):
@@ -178,7 +178,7 @@ class TaylorAlgorithm(OnPolicyAlgorithm):
         """Each sample's weights, in the buffer's flat order and with mean 1 over all of training."""
         if self.weighting == "uniform":
             return None
-        weights = self._step_weighting()(self._steps(episode_starts))
+        weights = self._step_weighting()(self.episode_steps(episode_starts))
         self._weight_sum += float(weights[..., 0].sum())
         self._weight_count += episode_starts.size
         return self.rollout_buffer.swap_and_flatten(weights * self._weight_count / self._weight_sum).astype(np.float32)

@@ -17,6 +17,7 @@ from taylorpg.estimators.ladder import RUNGS, ladder_horizon
 from taylorpg.expansion import Expansion
 from taylorpg.sb3.heads import CriticHeads, set_layer
 from taylorpg.sb3.reading import Reader
+from taylorpg.sb3.saturation import saturation_cost
 from taylorpg.sb3.saving import as_tensors, from_tensors
 from taylorpg.settings import AUTO, DiscountSettings
 
@@ -72,14 +73,14 @@ class Critic(ABC):
             saved and saved.keys() == self.saved().keys() and len(saved["heads"]["bias"]) == len(self.heads.bias)
         )
 
-    def _experience(self, dones: np.ndarray, steps: Any, time_limit: int | None = None) -> Experience:
+    def experience(self, dones: np.ndarray, steps: Any, time_limit: int | None = None) -> Experience:
         model, buffer, reader = self._model, self._model.rollout_buffer, Reader(self._model)
         truncated = np.zeros(buffer.rewards.shape, bool)
         for place in self._finals:
             truncated[place] = True
         (units, following), (weights, biases) = reader.critic_units(dones, self._finals), self.heads.arrays
         # SB3 has added γ·V(last observation) to a truncated step's reward, and marked the step terminal.
-        own_weights, own_bias = self._own_layer()
+        own_weights, own_bias = self.own_layer()
         rewards = buffer.rewards - model.gamma * truncated * (following @ own_weights + own_bias)[..., 0].astype(float)
         terminated = np.vstack([buffer.episode_starts[1:], dones]).astype(bool) & ~truncated
         values, next_values = units @ weights + biases, following @ weights + biases
@@ -99,7 +100,7 @@ class Critic(ABC):
             reader.linearised,
         )
 
-    def _own_layer(self) -> tuple[Float[np.ndarray, "units 1"], Float[np.ndarray, " 1"]]:
+    def own_layer(self) -> tuple[Float[np.ndarray, "units 1"], Float[np.ndarray, " 1"]]:
         layer = self._model.policy.value_net
         return layer.weight.detach().cpu().numpy().T, layer.bias.detach().cpu().numpy()
 
@@ -127,9 +128,9 @@ class OrderCritic(Critic):
 
     def estimate(self, dones: np.ndarray, steps: Any) -> None:
         model, (weights, biases) = self._model, self.heads.arrays
-        weights[:, :1], biases[:1] = self._own_layer()
+        weights[:, :1], biases[:1] = self.own_layer()
         set_layer(self.heads, weights, biases)
-        seen, used = self._experience(dones, steps), slice(model.expansion.order + 1)
+        seen, used = self.experience(dones, steps), slice(model.expansion.order + 1)
         found = advantages(
             model.expansion,
             model.gae_lambda,
@@ -166,6 +167,15 @@ class LadderCritic(Critic):
     def expansion(self) -> Expansion:
         return self._rule.expansion(self.state)
 
+    @contextlib.contextmanager
+    def training(self) -> Iterator[None]:
+        model = self._model
+        # TRPO would take the cost for a part of its KL.
+        is_ppo = hasattr(model, "clip_range")
+        progress = min(1 - model._current_progress_remaining, 0.999)
+        with super().training(), saturation_cost(model.policy, progress) if is_ppo else contextlib.nullcontext():
+            yield
+
     def start_rollout(self) -> None:
         super().start_rollout()
         self._reward_units: list[float] = []
@@ -178,7 +188,7 @@ class LadderCritic(Critic):
 
     def estimate(self, dones: np.ndarray, steps: Any) -> None:
         self._time_limit = max([self._time_limit, *(int(steps[place]) + 1 for place in self._finals)])
-        seen = self._experience(dones, steps, self._time_limit or None)
+        seen = self.experience(dones, steps, self._time_limit or None)
         seen = seen._replace(rewards=seen.rewards * np.array(self._reward_units)[:, None])
         before = self.state
         # On a busy machine BLAS's threads only wait for each other.

@@ -1,6 +1,7 @@
 """All that training needs to carry on, as one tree, and that tree as a checkpoint."""
 
 import json
+from concurrent.futures import Future
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
@@ -32,7 +33,8 @@ class TrainState(NamedTuple):
     actor: Trainable
     pace: float
     """The share of the scheduled learning rate that the actor takes."""
-    critic: Trainable
+    critic: Any
+    """A `Trainable`; or its `Future`, since collecting needs no critic and so need not wait for it."""
     critic_memory: Float[np.ndarray, "envs memory"]
     observations: RunningStatistics
     masked: bool
@@ -57,13 +59,17 @@ class TrainState(NamedTuple):
             episodes=Episodes.first(settings.run.envs, architecture),
         )
 
+    def settled(self) -> "TrainState":
+        """Once the critic has finished learning."""
+        return self._replace(critic=self.critic.result()) if isinstance(self.critic, Future) else self
+
     def policy(self, architecture: Architecture) -> Policy:
         return Policy(architecture, self.actor.network.for_numpy(), self.observations, self.masked)
 
 
 def save_state(run: RunFolder, state: TrainState, architecture: Architecture, settings: Settings) -> None:
     info = {"settings": _fixed_settings(settings), "interface": asdict(architecture.interface)}
-    run.write_checkpoint(state.updates * settings.run.batch, by_path(state), info)
+    run.write_checkpoint(state.updates * settings.run.batch, by_path(state.settled()), info)
 
 
 def load_state(
