@@ -18,8 +18,8 @@ TASKS = {
     "Invest": ("taylorpg.suite:Invest-v0", 200_000),
     "Offers": ("taylorpg.suite:Offers-v0", 200_000),
     "Swimmer": ("Swimmer-v5", 1_000_000),
-    "Hopper": ("Hopper-v5", 150_000),
-    "LunarLander": ("LunarLander-v3", 150_000),
+    "Hopper": ("Hopper-v5", 100_000),
+    "LunarLander": ("LunarLander-v3", 100_000),
     "CartPole": ("CartPole-v1", 50_000),
 }
 

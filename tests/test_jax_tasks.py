@@ -1,5 +1,7 @@
 """Tasks in gymnax's form, compiled together with the policy."""
 
+import collections
+
 import gymnax
 import jax
 import jax.numpy as jnp
@@ -101,6 +103,31 @@ def test_the_commands_take_one_by_name():
 def test_with_a_wrapper_it_is_stepped_as_any_other_task():
     agent = train("gymnax/CartPole-v1", wrappers=["FrameStackObservation(2)"], updates=1)
     assert (agent.summary.stepping, agent.policy.architecture.numbers) == ("gymnasium", 8)
+
+
+class Drift:
+    """In Brax's form. It pays for staying near 0, and ends beyond ±2."""
+
+    State = collections.namedtuple("State", ["obs", "reward", "done", "metrics", "rng"])
+    observation_size = action_size = 1
+
+    def reset(self, rng):
+        return self.State(
+            {"x": jax.random.uniform(rng, (1,), minval=-1)}, jnp.zeros(()), jnp.zeros(()), {"x": 0.0}, rng
+        )
+
+    def step(self, state, action):
+        x = state.obs["x"] + action
+        return state._replace(obs={"x": x}, reward=2 - abs(x[0]), done=abs(x[0]) > 2, metrics={"x": x[0]})
+
+
+def test_a_task_in_braxs_form_is_learnt_and_cut_at_its_limit():
+    agent = train((Drift(), 5), out="run", envs=256, rollout=5, minibatch=128, updates=12, learning_rate=0.01)
+    assert (agent.summary.stepping, agent.task) == ("compiled", "Drift")
+    lengths = [row["length"] for row in RunFolder("run").episodes.rows()]
+    assert min(lengths) < max(lengths) == 5
+    assert "info_x" in next(RunFolder("run").metrics.rows())
+    assert taylorpg.evaluate(agent, env=(Drift(), 5), episodes=5).mean_return > 9
 
 
 def test_what_is_wrong_is_named():

@@ -26,14 +26,14 @@ from taylorpg.settings import TaskSettings
 from taylorpg.system.processes import Offspring
 
 Factory = Callable[[], gym.Env]
-_GYMNAX = "gymnax/"
+_JAX_LIBRARIES = ("gymnax", "brax")
 
 
 class Task:
     """Opening a task makes one environment, to learn its spaces and to fail early. `make` hands that one out first."""
 
     def __init__(self, source: str | Factory, settings: TaskSettings | None = None) -> None:
-        if _is_gymnax(source):
+        if _jax_form(source):
             source = functools.partial(_as_it_is, source)
         if isinstance(source, gym.Env) or not (isinstance(source, str) or callable(source)):
             raise TaskError(
@@ -90,10 +90,8 @@ class Task:
             return env
         with task_failures(f"Making the task {self.name}"), _mujoco_warnings_logged():
             env = self.factory(**keywords)
-            if _is_gymnax(env):
-                from taylorpg.envs.gymnax_form import as_gymnasium
-
-                env = as_gymnasium(*env) if isinstance(env, tuple) else as_gymnasium(env)
+            if form := _jax_form(env):
+                env = _adapter(form).as_gymnasium(*env if isinstance(env, tuple) else [env])
         if not isinstance(env, gym.Env):
             is_old = hasattr(env, "step") and not hasattr(env, "num_envs")
             cure = OLD_API if is_old else "Pass a vector environment to train itself."
@@ -149,10 +147,19 @@ def _is_within(module: str, folder: Path) -> bool:
     return False
 
 
-def _is_gymnax(made: Any) -> bool:
-    """An environment of gymnax's, or one with its parameters as `gymnax.make` gives them."""
+def _jax_form(made: Any) -> str | None:
+    """The library in whose form a JAX environment is, alone or as the first of a pair."""
     env = made[0] if isinstance(made, tuple) and len(made) == 2 else made
-    return not isinstance(env, type) and hasattr(env, "default_params")
+    if isinstance(env, type | gym.Env):
+        return None
+    # On the class, since these may be properties that compute.
+    is_brax = hasattr(type(env), "observation_size") and hasattr(type(env), "action_size")
+    return "gymnax" if hasattr(env, "default_params") else "brax" if is_brax else None
+
+
+def _adapter(form: str) -> Any:
+    """Each loads JAX."""
+    return importlib.import_module(f"taylorpg.envs.{form}_form")
 
 
 def _as_it_is(env: Any) -> Any:
@@ -171,13 +178,12 @@ def _make_id(task_id: str, /, **kwargs: Any) -> gym.Env:
     if module:
         _search_working_folder()
         importlib.import_module(module)
-    if name.startswith(_GYMNAX) and name not in gym.registry:
-        from taylorpg.envs.gymnax_form import make_by_name
-
-        return make_by_name(name.removeprefix(_GYMNAX), **kwargs)
-    if name not in gym.registry and "/" in name:
+    namespace, slash, within = name.partition("/")
+    if slash and name not in gym.registry:
+        if namespace in _JAX_LIBRARIES:
+            return _adapter(namespace).make_by_name(within, **kwargs)
         # Packages such as MinAtar still register through this, which Gymnasium no longer loads.
-        for plugin in importlib.metadata.entry_points(group="gymnasium.envs", name=name.partition("/")[0]):
+        for plugin in importlib.metadata.entry_points(group="gymnasium.envs", name=namespace):
             plugin.load()()
     if name in gym.registry and isinstance(entry := gym.registry[name].entry_point, str):
         # If this task uses MuJoCo, that is loaded now, in the order that the task's own imports give.

@@ -1,4 +1,4 @@
-"""Other people's tools round the changed import. They are installed here, since nothing else needs them."""
+"""Other people's tools with ours. They are installed here, since nothing else needs them."""
 
 import json
 from pathlib import Path
@@ -15,7 +15,9 @@ pytestmark = pytest.mark.acceptance
 def tools(tmp_path_factory):
     """A folder with the tools, and whatever of their needs this environment lacks."""
     folder = tmp_path_factory.mktemp("tools")
-    wanted = python("-m", "pip", "install", "--dry-run", "--quiet", "--report=-", "rl_zoo3", "supersuit", "mpe2")
+    wanted = python(
+        "-m", "pip", "install", "--dry-run", "--quiet", "--report=-", "rl_zoo3", "supersuit", "mpe2", "brax"
+    )
     pins = ["{name}=={version}".format(**item["metadata"]) for item in json.loads(wanted.stdout)["install"]]
     python("-m", "pip", "install", "--no-deps", f"--target={folder}", *pins)
     return folder
@@ -36,13 +38,20 @@ def test_the_zoo_trains_with_the_automatic_horizon_and_plays_the_file():
 def test_pettingzoo_trains_through_supersuit():
     code = """
 import supersuit
-from mpe2 import simple_spread_v3
+from mpe2 import simple_spread_v4
 from taylorpg.sb3 import TaylorPPO
 
 for options in ({}, {"gamma": 0.9}):
-    agents = supersuit.pettingzoo_env_to_vec_env_v1(simple_spread_v3.parallel_env())
+    agents = supersuit.pettingzoo_env_to_vec_env_v1(simple_spread_v4.parallel_env())
     envs = supersuit.concat_vec_envs_v1(agents, 2, base_class="stable_baselines3")
     model = TaylorPPO("MlpPolicy", envs, n_steps=64, **options).learn(768)
     print(model.num_timesteps, model.policy.action_net.bias.isfinite().all().item())
 """
     assert python("-c", code).stdout.split() == ["768", "True"] * 2
+
+
+def test_brax_trains_a_task_of_mjx():
+    task = ["brax/inverted_pendulum", "--env-kwargs=backend=mjx", "--envs=32", "--rollout=64", "--steps=12000"]
+    result = json.loads(python("-m", "taylorpg", "train", *task, "--json").stdout.splitlines()[-1])
+    # Random actions get about 8.
+    assert (result["stepping"], result["final_return"] > 20) == ("compiled", True)
