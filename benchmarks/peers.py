@@ -1,4 +1,4 @@
-"""One timing of a peer, as JSON. Its arguments: `sb3|sbx TASK POLICY`, `rejax TASK STEPS` or `bare TASK`."""
+"""A timing as JSON: `peers.py SEED` and `sb3|sbx TASK POLICY [STEPS]`, `rejax TASK STEPS` or `bare TASK`."""
 
 import json
 import sys
@@ -32,8 +32,8 @@ class Frames(gym.Env):
 gym.register("Frames-v0", Frames, max_episode_steps=100)
 
 
-def time_ppo(library, task, policy):
-    """Its steady rate, and the clock time at which its first update ended."""
+def time_ppo(library, seed, task, policy, steps=None):
+    """Without `steps`, its steady rate. Also the clock time at which its first update ended."""
     from sb3_contrib import RecurrentPPO
     from stable_baselines3 import PPO
     from stable_baselines3.common.callbacks import BaseCallback
@@ -58,16 +58,17 @@ def time_ppo(library, task, policy):
         batch_size=sizes["minibatch"],
         n_epochs=sizes["epochs"],
         policy_kwargs=network,
-        seed=0,
+        seed=seed,
         device="cpu",
     )
     batch = sizes["envs"] * sizes["rollout"]
     # The first two updates compile and warm up, and are left out of the rate.
-    model.learn((TIMED_UPDATES + 2) * batch, callback=Clock())
-    return {"rate": TIMED_UPDATES * batch / (time.time() - marks[2]), "first_update": marks[1]}
+    model.learn(int(steps or (TIMED_UPDATES + 2) * batch), callback=Clock())
+    done = {"steps": model.num_timesteps} if steps else {"rate": TIMED_UPDATES * batch / (time.time() - marks[2])}
+    return done | {"first_update": marks[1]}
 
 
-def time_rejax(task, steps):
+def time_rejax(seed, task, steps):
     """It evaluates once, at the end."""
     # Where the Makefile puts it, with the older gymnax that it needs.
     sys.path.insert(0, str(Path(sys.prefix, "rejax")))
@@ -91,17 +92,17 @@ def time_rejax(task, steps):
         normalize_observations=True,
         normalize_rewards=True,
     )
-    _, (_, returns) = jax.jit(algorithm.train)(jax.random.PRNGKey(0))
+    _, (_, returns) = jax.jit(algorithm.train)(jax.random.PRNGKey(seed))
     return {"steps": steps, "final_return": float(returns[-1].mean())}
 
 
-def time_physics(task):
+def time_physics(seed, task):
     """Random controls and `mj_step` on one core: no observation, reward or policy."""
     import mujoco
 
     env = gym.make(task).unwrapped
     model, data, control, frames = env.model, env.data, env.data.ctrl, env.frame_skip
-    actions, steps, start = np.random.default_rng(0).uniform(-1, 1, (1000, model.nu)), 0, time.perf_counter()
+    actions, steps, start = np.random.default_rng(seed).uniform(-1, 1, (1000, model.nu)), 0, time.perf_counter()
     while time.perf_counter() - start < BARE_SECONDS:
         env.reset(seed=steps)
         for action in actions:
@@ -118,4 +119,4 @@ if __name__ == "__main__":
         "rejax": time_rejax,
         "bare": time_physics,
     }
-    print(json.dumps(timers[sys.argv[1]](*sys.argv[2:])))
+    print(json.dumps(timers[sys.argv[2]](int(sys.argv[1]), *sys.argv[3:])))

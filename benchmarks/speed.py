@@ -9,7 +9,7 @@ from peers import CNN, MLP, RECURRENT, REJAX
 from timing import HEADER, measure, side_by_side
 
 PLAIN = {"gamma": 0.99, "order": 0, "lam": 0.95, "learning_rate": 3e-4}
-STUDY = "tasks = ['CartPole-v1']\nmethods = ['taylor']\nseeds = 100\nsteps = 8192"
+STUDY = "tasks = ['CartPole-v1']\nmethods = ['taylor']\nsteps = 8192"
 
 
 def ours(task, cores=2, source=None, **settings):
@@ -26,12 +26,12 @@ def equal(task, steps, sizes, **more):
 
 
 def peer(*arguments, cores=2):
-    return partial(measure, [Path(__file__).with_name("peers.py"), *arguments], cores)
+    return lambda seed: measure([Path(__file__).with_name("peers.py"), seed, *arguments], cores)
 
 
-def study(source=None):
+def study(seed, source=None):
     with tempfile.TemporaryDirectory() as folder:
-        (file := Path(folder, "study.toml")).write_text(STUDY)
+        (file := Path(folder, "study.toml")).write_text(f"{STUDY}\nseeds = {[100 * seed + run for run in range(100)]}")
         return measure(["-m", "taylorpg", "study", file, "--out", Path(folder, "out"), "--json"], 2, source=source)
 
 
@@ -57,10 +57,10 @@ def cases(old):
         "CartPole": dense("CartPole-v1", old),
         "gymnax-CartPole": compiled("CartPole-v1", 2_000_000),
         "gymnax-Pendulum": compiled("Pendulum-v1", 1_000_000),
-        "images": {"taylorpg": equal("peers:Frames-v0", 20_480, CNN), "SB3": peer("sb3", "Frames-v0", "Cnn")},
+        "images": {"taylorpg": equal("peers:Frames-v0", 20_480, CNN), "SB3": peer("sb3", "Frames-v0", "Cnn", 20_480)},
         "memory": {
-            "taylorpg": equal("CartPole-v1", 204_800, RECURRENT, recurrent=True),
-            "SB3": peer("sb3", "CartPole-v1", "MlpLstm"),
+            "taylorpg": equal("CartPole-v1", 40_960, RECURRENT, recurrent=True),
+            "SB3": peer("sb3", "CartPole-v1", "MlpLstm", 40_960),
         },
         "defaults": both(partial(ours, cheetah, steps=500_000), old),
         "one-update": both(partial(ours, "CartPole-v1", steps=4096), old),

@@ -37,7 +37,7 @@ def measure(arguments, cores, marker=None, source=None):
                 break
             if marker and not marked and marker.exists() and marker.stat().st_size:
                 marked = time.time()
-            if tick % 40 == 39:
+            if tick % 20 == 19:
                 with contextlib.suppress(psutil.Error):
                     peak = max(
                         peak, sum(p.memory_full_info().pss for p in (process, *process.children(recursive=True)))
@@ -58,11 +58,11 @@ def measure(arguments, cores, marker=None, source=None):
 
 
 def side_by_side(case, entries, rounds):
-    """Print a row for each entry. A ratio is that of the first entry, taken within its round."""
+    """Print a row for each entry. Each round has its own seed, and a ratio is taken within its round."""
     timings = {name: [] for name in entries}
     for turn in range(rounds):
         for name in list(entries)[:: -1 if turn % 2 else 1]:
-            timings[name].append(entries[name]())
+            timings[name].append(entries[name](seed=turn))
     reference = next(iter(timings.values()))
     for name, own in timings.items():
         ratios = sorted(base["rate"] / timing["rate"] for timing, base in zip(own, reference, strict=True))

@@ -172,6 +172,20 @@ def test_the_update_sees_the_policy_that_collected_with_its_memory_and_its_image
         np.testing.assert_allclose(outputs, sampling.samples(view.actor.outputs), atol=1e-4)
 
 
+def test_the_critic_sees_the_picture_that_ends_an_episode_and_not_the_next_ones_first():
+    class Flicker(Bars):
+        def step(self, action):
+            return self.np_random.integers(9, size=self.shape, dtype=np.uint8), 0, False, False, {}
+
+    rig = Rig(lambda: gym.wrappers.TimeLimit(Flicker(), 5))
+    rig.state = rig.state._replace(observations=rig.state.observations.updated(np.arange(8.0)))
+    rollout = rig.collect()
+    following = rig.state.policy(rig.architecture).inputs(rollout.next_observations, rollout.steps[1:])
+    expected = jax.jit(lambda network, inputs: network(inputs))(rig.state.critic.network, following)
+    assert expected.std() > 0.01
+    np.testing.assert_allclose(rig.view(rollout).critic.next_outputs, expected, atol=1e-5)
+
+
 def test_predict_carries_a_memory_for_each_row():
     agent = train(recurrent=True, learning_rate=0.01)
     with pytest.raises(SettingError, match="new_memory"):

@@ -24,6 +24,7 @@ import taylorpg
 from taylorpg.discounting.automatic import AutomaticDiscount
 from taylorpg.sb3 import TaylorPPO, TaylorRecurrentPPO, TaylorTRPO
 from taylorpg.sb3.heads import standing_in
+from taylorpg.sb3.saturation import saturation_cost
 from taylorpg.settings import DiscountSettings
 
 torch.set_num_threads(1)
@@ -325,3 +326,15 @@ def test_the_recurrent_class_reads_the_values_that_its_parent_stored_and_bootstr
     small = {"lstm_hidden_size": 8, "n_lstm_layers": 2} | options
     model_of(TaylorRecurrentPPO, policy="MlpLstmPolicy", policy_kwargs=small, n_epochs=2).learn(128, callback=callback)
     assert sum(checked) > 1
+
+
+@pytest.mark.parametrize(("task", "bound"), [("CartPole-v1", 4), ("Pendulum-v1", 3)])
+def test_saturation_costs_what_it_would_as_a_term_of_the_loss(task, bound):
+    policy = PPO("MlpPolicy", task, seed=0).policy
+    layer, units = policy.action_net, 500 * torch.randn(7, 64)
+    cost = 0.01 * (layer(units).abs() - bound).relu().square().sum(axis=1).mean()
+    (expected,) = torch.autograd.grad(cost, layer.weight)
+    with saturation_cost(policy, progress=0.5):
+        (found,) = torch.autograd.grad(0 * layer(units).sum(), layer.weight)
+    assert expected.any()
+    torch.testing.assert_close(found, expected)

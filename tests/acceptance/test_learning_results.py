@@ -54,10 +54,8 @@ def test_the_example_study_goes_from_file_to_report_and_swimmer_gains_from_looki
     assert "taylor against plain" in Path("out/report.html").read_text(encoding="utf-8")
 
 
-_FALLS_SHORT = pytest.mark.xfail(strict=True, reason="with SB3's learner it reaches 1,452")
-
-
-@pytest.mark.parametrize(("name", "target"), [("Offers", 200), pytest.param("Invest", 1650, marks=_FALLS_SHORT)])
+@pytest.mark.parametrize(("name", "target"), [("Offers", 220), ("Invest", 1653)])
 def test_the_changed_import_gets_four_fifths_of_the_way(name, target):
     line = python(ROOT / "benchmarks/sb3_returns.py", name, "--seeds", "400", timeout=3600).stdout
+    print(line)
     assert float(line.split()[-1]) > target

@@ -123,15 +123,34 @@ class Reading(NamedTuple):
     """Before each step, and after the last."""
 
 
+class Following(NamedTuple):
+    """The observation after each step, before any reset."""
+
+    inputs: Inputs
+    ended: Bool[Array, "time envs"]
+
+
+def _encode_following(
+    network: Network, following: Following, units: Float[Array, "time envs units"]
+) -> Float[Array, "time envs units"]:
+    """Images are dear, and unless an episode has ended they are those that open the next step."""
+    if not following.inputs.images:
+        return network.encode(following.inputs)
+
+    def one_step(row: tuple[Inputs, Array, Array]) -> Array:
+        return jax.lax.cond(row[1], lambda: network.encode(row[0]), lambda: row[2])
+
+    is_new = following.ended.any(axis=1).at[-1].set(True)
+    return jax.lax.map(one_step, (following.inputs, is_new, jnp.roll(units, -1, axis=0)))
+
+
 @compiled
 def read_rollout(
-    network: Network, inputs: Inputs, next_inputs: Inputs | None, memory: Float[Array, "envs memory"]
+    network: Network, inputs: Inputs, after: Following | None, memory: Float[Array, "envs memory"]
 ) -> Reading:
-    def encode(inputs: Inputs) -> Array:
-        # A step at a time, since a rollout's images would not fit in memory as floats.
-        return jax.lax.map(network.encode, inputs) if inputs.images else network.encode(inputs)
-
-    units, following = encode(inputs), None if next_inputs is None else encode(next_inputs)
+    # A step at a time, since a rollout's images would not fit in memory as floats.
+    units = jax.lax.map(network.encode, inputs) if inputs.images else network.encode(inputs)
+    following = None if after is None else _encode_following(network, after, units)
     memories = jnp.zeros((len(units), *memory.shape))
     if network.cell is not None:
         memories = network.remember(units, inputs.starts, memory)

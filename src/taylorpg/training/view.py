@@ -7,7 +7,7 @@ from jaxtyping import Float
 
 from taylorpg.collect.rollout import Rollout
 from taylorpg.discounting import Experience
-from taylorpg.networks.modules import Reading, read_rollout
+from taylorpg.networks.modules import Following, Reading, read_rollout
 from taylorpg.networks.policy import Policy
 from taylorpg.settings import Settings
 from taylorpg.training.state import TrainState
@@ -19,7 +19,7 @@ class View:
     def __init__(self, state: TrainState, policy: Policy, rollout: Rollout, settings: Settings) -> None:
         self._state, self._policy, self.rollout, steps = state, policy, rollout, rollout.steps[:-1]
         self.inputs = policy.inputs(rollout.observations[:-1], steps)
-        following = policy.inputs(rollout.next_observations, steps + 1)
+        following = Following(policy.inputs(rollout.next_observations, steps + 1), rollout.ended)
         self.critic = read_rollout(state.critic.network, self.inputs, following, state.critic_memory)
         self._is_plain = not (self.inputs.images or policy.architecture.recurrent)
         self._settings = settings
