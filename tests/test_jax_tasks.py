@@ -59,8 +59,14 @@ class Cue(environment.Environment):
 CUE = Cue()
 
 
-def test_a_time_limit_is_a_cut_with_its_true_last_observation():
-    task, settings = Task(CUE), Settings.from_mapping({"envs": 4, "rollout": 7})
+class OwnStep(Cue):
+    def step(self, *arguments):
+        return super().step(*arguments)
+
+
+@pytest.mark.parametrize("env", [CUE, OwnStep()], ids=["reset by us", "reset by its own step"])
+def test_a_time_limit_is_a_cut_with_its_true_last_observation(env):
+    task, settings = Task(env), Settings.from_mapping({"envs": 4, "rollout": 7})
     architecture, pool = architecture_for(task, settings), open_pool(task, settings.run)
     pool.start(Episodes.first(4, architecture))
     rollout, ended = pool.collect(TrainState.initial(architecture, settings).policy(architecture), 0)

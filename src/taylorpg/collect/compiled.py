@@ -64,7 +64,7 @@ def _reset(env: Any, codec: ObservationCodec, keys: Array, params: Any) -> tuple
 
 def _play(env: Any, architecture: Architecture, numbers: Any, params: Any, start: _Carried, draws: Any) -> Any:
     policy, interface = _TracedPolicy(architecture, numbers[0], None, given=numbers[1]), architecture.interface  # type: ignore[arg-type]
-    step_all = jax.vmap(functools.partial(gymnax_form.step, env), (0, 0, 0, None))
+    step_all = functools.partial(gymnax_form.step_all, env)
 
     def step(now: _Carried, drawn: tuple[Array, Array]) -> tuple[_Carried, Any]:
         memory = jnp.where(now.steps[:, None] == 0, 0, now.memory)

@@ -1,5 +1,6 @@
 """Collecting rollouts from some of a run's environments, in this process."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -54,7 +55,7 @@ class LocalCollector:
     ) -> Rollout:
         envs, codec, length = self._envs, policy.architecture.interface.actions, len(noise)
         rollout, masks = self._empty_rollout(length, codec.size, memory), None
-        memory = rollout.memories[1]
+        memory, policy = rollout.memories[1], policy.for_batch(len(self._steps))
         for t in range(length):
             rollout.observations[t], rollout.steps[t] = envs.observations, self._steps
             if (allowed := envs.masks()) is not None:
@@ -74,9 +75,11 @@ class LocalCollector:
         if outcome.is_real is not None:
             rollout.is_real[t] = outcome.is_real
             self._steps *= outcome.is_real
-        self._require_finite("reward", outcome.rewards)
+        # Python is faster than NumPy on so few numbers.
+        if not math.isfinite(sum(outcome.rewards.tolist())):
+            self._require_finite("reward", outcome.rewards)
         self._require_finite("observation", outcome.observations)
-        for env in (outcome.terminated | outcome.truncated).nonzero()[0].tolist():
+        for env in outcome.ended():
             self._steps[env] = 0
             rollout.final_infos[env].append(info_numbers(outcome.infos[env]))
         if self._envs.observations is not outcome.observations:

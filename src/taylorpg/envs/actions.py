@@ -93,6 +93,8 @@ class ActionCodec:
     def decode(self, flat: Float[np.ndarray, "batch size"]) -> Shaped[np.ndarray, " batch *shape"]:
         """From the policy to a new array for the task."""
         xp = library_of(flat).xp
+        if self._is_the_policys and flat.dtype == np.float32:
+            return xp.minimum(xp.maximum(flat, -1), 1)
         if self.continuous:
             centre, radius, low, high = self.box
             actions = xp.minimum(xp.maximum(centre + radius * flat, low), high)
@@ -112,6 +114,12 @@ class ActionCodec:
     def batched(self, actions: Shaped[np.ndarray, " batch *shape"]) -> Any:
         """`decode`'s as a vector environment takes them."""
         return actions
+
+    @cached_property
+    def _is_the_policys(self) -> bool:
+        """The commonest Box needs only to be clipped."""
+        is_vector = self.continuous and self.dtype == "float32" and len(self.shape) == 1
+        return is_vector and {*self.low} == {-1} and {*self.high} == {1} and self.scale is None
 
     @cached_property
     def flat_bounds(self) -> Float[np.ndarray, "2 size"]:

@@ -26,6 +26,12 @@ class Outcome(NamedTuple):
     is_real: Bool[np.ndarray, " envs"] | None = None
     """False where the step was spent on a reset, for a source that does that."""
 
+    def ended(self) -> list[int]:
+        """The environments whose episode it ended."""
+        if True in self.terminated.tolist() or True in self.truncated.tolist():
+            return np.flatnonzero(self.terminated | self.truncated).tolist()
+        return []
+
 
 class Batch(Protocol):
     def add(self) -> gym.Env | None:

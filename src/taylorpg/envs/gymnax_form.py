@@ -6,6 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from taylorpg.compiling import compiled
@@ -20,6 +21,8 @@ except ModuleNotFoundError as error:
 FINAL_OBSERVATION = "final_observation"
 # What gymnax itself puts in every info.
 _OWN_INFO = (FINAL_OBSERVATION, "terminated", "truncated", "discount")
+# Far from any number that a task's own splitting of its key would use.
+_FOR_THE_RESET = 2**31 - 1
 
 
 def make_by_name(name: str, **keywords: Any) -> gym.Env:
@@ -44,18 +47,39 @@ def own_info(info: dict[str, Any]) -> dict[str, Any]:
 
 
 def reset(env: Any, key: jax.Array, params: Any) -> Any:
-    """`key` is two 32-bit words, which NumPy can draw."""
-    return env.reset(jax.random.wrap_key_data(key, impl="threefry2x32"), params)
+    return env.reset(_typed(key), params)
 
 
 def step(env: Any, key: jax.Array, state: Any, action: Any, params: Any) -> Any:
-    result = env.step(jax.random.wrap_key_data(key, impl="threefry2x32"), state, action, params)
+    result = env.step(_typed(key), state, action, params)
     if len(result) != 6 or FINAL_OBSERVATION not in result[-1]:
         raise TaskError(
             "A JAX task's step must tell a time limit from an end, as in gymnax 1.1: return (observation, state, "
             f"reward, terminated, truncated, info), with info[{FINAL_OBSERVATION!r}]."
         )
     return result
+
+
+def step_all(env: Any, keys: jax.Array, states: Any, actions: Any, params: Any) -> Any:
+    """`step` for many environments. gymnax's own resets each on every step, and then throws most of that away."""
+    if getattr(type(env), "step", None) is not gymnax.environments.environment.Environment.step:
+        return jax.vmap(functools.partial(step, env), (0, 0, 0, None))(keys, states, actions, params)
+    keys = _typed(keys)
+    final, states, rewards, terminated, info = jax.vmap(env.step_env, (0, 0, 0, None))(keys, states, actions, params)
+    truncated = jax.vmap(env.is_truncated, (0, None))(states, params)
+    ended = jnp.logical_or(*(flags.reshape(len(keys)) for flags in (terminated, truncated)))
+
+    def reset_if(has_ended: jax.Array, key: jax.Array, going_on: Any) -> Any:
+        first = env.reset_env(jax.random.fold_in(key, _FOR_THE_RESET), params)
+        return jax.tree.map(lambda new, old: jnp.where(has_ended, new, old).astype(old.dtype), first, going_on)
+
+    seen, states = jax.lax.cond(ended.any(), jax.vmap(reset_if), lambda *given: given[2], ended, keys, (final, states))
+    return seen, states, rewards, terminated, truncated, info | {FINAL_OBSERVATION: final}
+
+
+def _typed(keys: jax.Array) -> jax.Array:
+    """Each is two 32-bit words, which NumPy can draw."""
+    return jax.random.wrap_key_data(keys, impl="threefry2x32")
 
 
 def draw_keys(rng: np.random.Generator, *shape: int) -> np.ndarray:

@@ -106,7 +106,7 @@ class LocomotionBatch:
             body = self._step_with_contacts(rows)
             x, costs, felt = body.x, costs + body.contact_costs, [qvel, *body.felt]
         else:
-            self._simulations.step(self._indices[rows], self._env.frame_skip)
+            self._simulations.step(None if len(actions) == len(self._x) else self._indices[rows], self._env.frame_skip)
             x = qpos[:, 0]
             felt = [qvel.clip(-rules.max_velocity, rules.max_velocity) if rules.max_velocity else qvel]
         rewards = given["forward_reward_weight"] * ((x - self._x[rows]) / self._duration)

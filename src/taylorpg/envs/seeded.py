@@ -83,7 +83,7 @@ class SeededEnvs:
     def step(self, actions: Any) -> Outcome:
         outcome = self._batch.step(actions)
         self._clock += 1
-        ended = (outcome.terminated | outcome.truncated).nonzero()[0].tolist()
+        ended = outcome.ended()
         self.observations = outcome.observations.copy() if ended else outcome.observations
         for index in ended:
             member = self._members[index]

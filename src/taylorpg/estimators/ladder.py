@@ -53,11 +53,11 @@ def rung_advantages(
     decays = np.tile(np.stack([lam * GAMMAS for lam in lams])[:, None], (ended.shape[1], 1))
     later = np.zeros_like(decays)
     for here, ends in zip(sums[::-1], reversed(_places(ended)), strict=True):
-        later *= decays
+        carried = later * decays
         if ends:
-            later[:, ends] = 0
-        later += here
-        here[:] = later
+            carried[:, ends] = 0
+        here += carried
+        later = here
     return sums.swapaxes(0, 1)
 
 

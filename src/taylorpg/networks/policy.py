@@ -1,7 +1,7 @@
 """The actor in NumPy, so that workers and saved agents need no JAX."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -50,9 +50,7 @@ class Policy:
         for place, (image, plan) in enumerate(zip(inputs.images, self.architecture.convolutions, strict=True)):
             layers = self._stack(f"image{place}_", len(plan))
             features = np.concatenate([features, convolve(image, plan, layers)], axis=-1)
-        for weight, bias in self._layers[:-1]:
-            features = activate(self.architecture.activation, features @ weight + bias)
-        return features
+        return self._dense(features)
 
     def distribution(
         self, units: Float[np.ndarray, "*batch units"], masks: Bool[np.ndarray, "*batch choices"] | None = None
@@ -71,11 +69,29 @@ class Policy:
     ) -> Float[np.ndarray, "batch entries"]:
         """Flat actions; without `noise`, the likeliest. A recurrent policy updates `memory` in place."""
         # A product per row: in one product for all, a row's last bits depend on the rows beside it.
-        noise, masks, rows = (None if array is None else array[:, None] for array in (noise, masks, memory))
-        distribution, remembered = self.decide(observations[:, None], steps[:, None], masks, rows)
-        if self.architecture.recurrent and rows is not None:
-            rows[:] = remembered
-        return distribution.sample(noise)[:, 0]
+        masks = None if masks is None else masks[:, None]
+        if self._is_plain:
+            distribution = self.distribution(self._dense(self.normalisers[0](observations[:, None])), masks)
+        else:
+            rows = None if memory is None else memory[:, None]
+            distribution, remembered = self.decide(observations[:, None], steps[:, None], masks, rows)
+            if self.architecture.recurrent and rows is not None:
+                rows[:] = remembered
+        return distribution.sample(None if noise is None else noise[:, None])[:, 0]
+
+    def for_batch(self, size: int) -> "Policy":
+        """The same, to `act` on batches of just that size. On small arrays, broadcasting takes most of NumPy's time."""
+
+        def tiled(array: np.ndarray) -> np.ndarray:
+            return np.tile(array, (size, 1, 1))
+
+        first, *others = self.normalisers
+        faster = replace(self)
+        vars(faster).update(
+            normalisers=[first._replace(mean=tiled(first.mean), inverse_std=tiled(first.inverse_std)), *others],
+            _layers=[(weight, tiled(bias)) for weight, bias in self._layers],
+        )
+        return faster
 
     def decide(
         self,
@@ -98,6 +114,16 @@ class Policy:
         edges = np.cumsum([codec.vector_size, *(part.image_shape[2] for part in codec.images)])[:-1]
         parts = zip(*(np.split(array, edges) for array in self.statistics[1:]), strict=True)
         return [Normaliser.of(RunningStatistics(self.statistics.samples, *part), codec.dtype) for part in parts]
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        """Whether the observation goes straight to the dense layers, and those to the head."""
+        return not (self.architecture.convolutions or self.architecture.observes_time or self.architecture.recurrent)
+
+    def _dense(self, features: Float[Array, "*batch inputs"]) -> Float[Array, "*batch units"]:
+        for weight, bias in self._layers[:-1]:
+            features = activate(self.architecture.activation, features @ weight + bias)
+        return features
 
     def _remember(
         self, units: Float[np.ndarray, "*batch units"], memory: Float[np.ndarray, "*batch memory"]
