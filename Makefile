@@ -36,9 +36,11 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	$(BIN)/pip install --quiet --no-compile -c constraints.txt -e '.[dev]'
 	@# gymnax asks for an older Gymnasium than the one that these tests are for. make acceptance tests it with that.
 	$(BIN)/pip install --quiet -c constraints.txt --no-deps gymnax
+	@# On every core, where pip uses one. Some packages ship files that do not compile.
+	-$(BIN)/python -m compileall -qq -j0 .venv/lib src
 	touch $@
 
 .venv/.bench: .venv/.dev

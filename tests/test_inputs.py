@@ -214,7 +214,9 @@ KINDS = {
 }
 
 
-@pytest.mark.parametrize("kind", list(KINDS)[:4])
+@pytest.mark.parametrize(
+    "kind", ["image", "memory", "composite", pytest.param("both, by TRPO", marks=pytest.mark.acceptance)]
+)
 def test_each_resumes_exactly_with_any_workers_and_is_diagnosed(kind):
     factory, options = KINDS[kind]
     train(factory, out="whole", **options)

@@ -90,6 +90,7 @@ def test_runs_share_a_process_only_if_they_leave_no_trace(leaves, processes):
     assert first["final_return"] == second["final_return"]
 
 
+@pytest.mark.acceptance
 def test_a_study_stopped_and_then_killed_gives_the_same_table(left_alone):
     for number in (signal.SIGINT, signal.SIGKILL):
         before = set(checkpoints("out"))
