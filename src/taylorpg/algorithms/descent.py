@@ -82,7 +82,7 @@ def descend(
 def _mean_over_parts(
     gradient_on: Callable[[Array], Network], indices: Int[Array, " minibatch"], most: int, like: Network
 ) -> Network:
-    """On a processor, a minibatch of images goes several times as fast in equal parts of at most `most`."""
+    """On a processor, a minibatch of images goes faster in equal parts of at most `most`, which stay in cache."""
     if len(indices) <= most or jax.default_backend() != "cpu":
         return gradient_on(indices)
     parts = indices.reshape(-1, max(size for size in range(1, most + 1) if len(indices) % size == 0))
