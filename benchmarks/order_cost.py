@@ -34,7 +34,7 @@ with ThreadPoolExecutor(1) as thread, contextlib.closing(Pool(task, base.run)) a
         # Whichever goes first finds a cold cache, so each does in turn.
         for arm in ([*arms] * 2)[update % len(arms) :][: len(arms)]:
             start = time.perf_counter()
-            states[arm] = learners[arm].update(states[arm], rollout)[0].settled()
+            states[arm] = learners[arm].update(states[arm], rollout)[0]
             seconds[arm].append(time.perf_counter() - start)
 
 micros = {part: 1e6 * median(times) / base.run.batch for part, times in seconds.items()}

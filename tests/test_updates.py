@@ -1,15 +1,13 @@
-import gymnasium as gym
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 import pytest
 from driving import Rig, parameters, train
 from scipy import special, stats
 from tasks import Walk
 
 from taylorpg.algorithms.actor import Samples
-from taylorpg.algorithms.descent import StepSize, Trainable, descend, draw_minibatches
+from taylorpg.algorithms.descent import draw_minibatches
 from taylorpg.algorithms.ppo import PPO
 from taylorpg.algorithms.trpo import DAMPING, TRPO, trust_region_step
 from taylorpg.networks.distributions import Categorical, Gaussian
@@ -165,30 +163,3 @@ def test_only_what_lies_beyond_the_bounds_counts_as_saturated():
     assert Gaussian(np.array([-2.5, 40.0]), np.zeros(2)).saturation(bounds, 0) == 1
     masked = Categorical.of(np.array([3.5, -1, 9, 0, -2.5]), (2, 3), np.array([1, 1, 0, 1, 1], bool))
     assert masked.saturation(None, 1.5) == 4 + 1
-
-
-def test_a_step_with_decay_is_optaxs_adamw():
-    network = Rig(Walk).state.critic.network
-    inputs = np.random.default_rng(0).normal(size=(8, network.encoder.layers[0].in_features)).astype("f")
-
-    def loss(network, rows):
-        return jnp.mean((network(Inputs(rows)) - 1) ** 2)
-
-    step_size = StepSize(*np.array([0.01, 1, 5], np.float32))
-    found = jax.jit(descend, static_argnums=(0, 3))(
-        loss, Trainable.of(network), inputs, 8, np.arange(8)[None], step_size, 1e9
-    )
-    adamw = optax.adamw(0.01, eps=1e-5, weight_decay=5, mask=lambda tree: jax.tree.map(lambda x: x.ndim > 1, tree))
-    changes, _ = adamw.update(jax.jit(jax.grad(loss))(network, inputs), adamw.init(network), network)
-    for ours, theirs in zip(*map(jax.tree.leaves, (found.network, optax.apply_updates(network, changes))), strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-5)
-
-
-def test_many_numbers_widen_the_adaptive_critic_which_another_learner_then_does_not_inherit():
-    def widths(out, **options):
-        train(lambda: gym.wrappers.FrameStackObservation(Walk(), 8), out=out, updates=1, **options)
-        tensors = RunFolder(out).read_checkpoint().tensors
-        return [len(tensors[f"{name}.network.encoder.layers.1.bias"]) for name in ("actor", "critic")]
-
-    assert widths("wide") == [64, 128]
-    assert widths("classic", learner="classic", init_from="wide") == [64, 64]

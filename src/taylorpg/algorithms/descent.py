@@ -36,16 +36,11 @@ class StepSize(NamedTuple):
     rate: Float[Array, ""]
     first_layer: Float[Array, ""]
     """The weights of the first dense layer move at this many times the rate."""
-    decay: Float[Array, ""]
-    """Each step also takes this many times the rate off every weight, as AdamW does."""
 
     def by_parameter(self, network: Network) -> Float[Array, " parameters"]:
         first = network.named_arrays()["weight0"]
         paces = jax.tree.map(lambda array: jnp.full_like(array, self.first_layer if array is first else 1), network)
         return self.rate * ravel_pytree(paces)[0]
-
-    def decays(self, network: Network) -> Float[Array, " parameters"]:
-        return ravel_pytree(jax.tree.map(lambda array: jnp.full_like(array, self.decay * (array.ndim > 1)), network))[0]
 
 
 def descend(
@@ -61,7 +56,7 @@ def descend(
     clip, adam = optax.clip_by_global_norm(max_grad_norm), optax.scale_by_adam(eps=1e-5)
     # On one vector, clipping and Adam are a few large operations where a tree makes dozens of small ones.
     (parameters, unravel), (mu, _), (nu, _) = map(ravel_pytree, (start.network, start.adam.mu, start.adam.nu))
-    rates, decays = step_size.by_parameter(start.network), step_size.decays(start.network)
+    rates = step_size.by_parameter(start.network)
 
     def step(carried: tuple[Array, Any], indices: Array) -> tuple[tuple[Array, Any], None]:
         parameters, moments = carried
@@ -73,7 +68,7 @@ def descend(
 
         gradient = ravel_pytree(_mean_over_parts(gradient_on, indices, rows_at_once, network))[0]
         direction, moments = adam.update(clip.update(gradient, optax.EmptyState())[0], moments)
-        return (parameters - rates * (direction + decays * parameters), moments), None
+        return (parameters - rates * direction, moments), None
 
     (parameters, moments), _ = jax.lax.scan(step, (parameters, start.adam._replace(mu=mu, nu=nu)), minibatches)
     return Trainable(unravel(parameters), moments._replace(mu=unravel(moments.mu), nu=unravel(moments.nu)))

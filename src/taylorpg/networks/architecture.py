@@ -1,6 +1,6 @@
 """Everything about an agent except its numbers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -12,8 +12,6 @@ from taylorpg.networks.distributions import Categorical, Distribution, Gaussian,
 from taylorpg.networks.inputs import Convolution, convolutions_for
 
 MEMORY_UNITS = 64
-# From this many observed numbers on, the adaptive learner's critic has layers twice as wide, up to this width.
-MANY_NUMBERS, WIDE_CRITIC = 8, 128
 
 
 @dataclass(frozen=True)
@@ -66,13 +64,6 @@ class Architecture:
     def outputs(self) -> int:
         """The actor's: a mean for each continuous entry, and then a logit for each choice."""
         return self.box_size + sum(self.choices)
-
-    def for_critic(self, adapts: bool) -> "Architecture":
-        """Many numbers need more room than the actor has. With few, the smooth tanh does better than ReLUs."""
-        if not adapts or self.numbers < MANY_NUMBERS or self.convolutions:
-            return self
-        wider = tuple(max(width, min(2 * width, WIDE_CRITIC)) for width in self.hidden)
-        return replace(self, hidden=wider, activation="relu")
 
     def distribution(
         self,

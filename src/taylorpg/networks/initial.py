@@ -32,8 +32,7 @@ def initial_actor(architecture: Architecture, settings: Settings, rng: np.random
 
 
 def initial_critic(architecture: Architecture, settings: Settings, rng: np.random.Generator) -> Network:
-    adapts = settings.optimiser.is_adaptive
-    return _network(architecture.for_critic(adapts), settings.discount.heads, 1.0, adapts, rng, None)
+    return _network(architecture, settings.discount.heads, 1.0, settings.optimiser.is_adaptive, rng, None)
 
 
 def _network(

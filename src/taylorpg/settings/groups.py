@@ -176,7 +176,7 @@ class DiscountSettings(Group):
 @dataclass(frozen=True)
 class OptimiserSettings(Group):
     algo: str = setting("ppo", str, "The policy update.", "ppo", "trpo")
-    learner: str = setting("adaptive", str, "Whether steps, noise and critic adapt to the task.", "adaptive", "classic")
+    learner: str = setting("adaptive", str, "Whether to adapt step sizes and noise to the task.", "adaptive", "classic")
     minibatch: int = setting(None, int, "Samples per gradient step. Default: 128, or all if fewer.", 1, 10**8)
     epochs: int = setting(10, int, "Passes over each rollout.", 1, 1000)
     learning_rate: float = setting(6e-4, float, "Adam's first step size.", 1e-12, 1)

@@ -5,16 +5,16 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Bool
 
 from taylorpg.algorithms import choose_algorithm
 from taylorpg.algorithms.actor import Samples
 from taylorpg.algorithms.critic import fit_critic
-from taylorpg.algorithms.descent import Trainable, draw_minibatches
+from taylorpg.algorithms.descent import draw_minibatches
 from taylorpg.collect.rollout import Rollout
 from taylorpg.discounting import Lesson, choose_discount
 from taylorpg.errors import RunError
 from taylorpg.networks.architecture import Architecture
+from taylorpg.networks.statistics import RunningStatistics
 from taylorpg.seeding import Stream
 from taylorpg.settings import Settings
 from taylorpg.training.pace import next_pace, step_sizes
@@ -27,7 +27,7 @@ _NEW_SCALE = 30
 
 
 class Learner:
-    """Actor and critic share no parameters, so on a second thread the critic learns on into the next collection."""
+    """Actor and critic share no parameters, so given a second thread they learn side by side."""
 
     def __init__(self, architecture: Architecture, settings: Settings, second_thread: Executor | None = None) -> None:
         self._architecture, self._second_thread = architecture, second_thread
@@ -40,32 +40,26 @@ class Learner:
 
     @np.errstate(all="ignore")
     def update(self, state: TrainState, rollout: Rollout) -> tuple[TrainState, dict[str, float]]:
-        state, codec = state.settled(), self._architecture.interface.observations
+        codec = self._architecture.interface.observations
         seen, known_std = codec.samples(rollout.observations[:-1]), state.observations.std(codec.dtype)
         statistics, _ = state.observations.screened(seen, known_std, _COMMON_OBSERVATION)
         if not state.observations.samples:
             state = state._replace(observations=statistics)
         view = View(state, state.policy(self._architecture), rollout, self._settings)
         discount, lesson = self._discount.estimate(state.discount, view.experience)
-        woken = (statistics.std(codec.dtype) > _NEW_SCALE * state.observations.std(codec.dtype))[: codec.vector_size]
-        state, metrics = self._learn(state, view, lesson, woken)
-        losses = {name: metrics[name] for name in ("policy_loss", "kl", "value_loss")}
-        _require_finite(state.updates, actor=state.actor.network, returns=state.episodes.returns, **losses)
-        state = state._replace(
+        state, metrics = self._learn(state._replace(discount=discount), view, lesson)
+        _require_finite(state, metrics)
+        state = self._with_statistics(state, statistics)._replace(
             updates=state.updates + 1,
             critic_memory=view.critic.memories[-1],
-            observations=statistics,
             masked=state.masked or rollout.masks is not None,
-            discount=discount,
         )
         return state, {name: float(f"{float(value):.6g}") for name, value in metrics.items()}
 
-    def _learn(
-        self, state: TrainState, view: View, lesson: Lesson, woken: Bool[np.ndarray, " numbers"]
-    ) -> tuple[TrainState, dict[str, Any]]:
+    def _learn(self, state: TrainState, view: View, lesson: Lesson) -> tuple[TrainState, dict[str, Any]]:
         run, optimiser, sampling = self._run, self._optimiser, self._sampling
         progress = state.updates / run.updates
-        actor_step, critic_step = step_sizes(optimiser, self._architecture, progress, state.pace)
+        actor_step, critic_step = step_sizes(optimiser, self._architecture.widths[0], progress, state.pace)
         if lesson.head:
             state = state._replace(critic=state.critic._replace(network=state.critic.network.with_head(*lesson.head)))
         rng = Stream.MINIBATCHES.generator(run.seed, state.updates)
@@ -78,27 +72,30 @@ class Learner:
         if self._architecture.recurrent:
             samples = samples._replace(inputs=inputs._replace(memory=sampling.first_of_each(view.actor.memories)))
             inputs = inputs._replace(memory=sampling.first_of_each(view.critic.memories))
-
-        def next_critic() -> Trainable:
-            critic = fit_critic(state.critic, inputs, targets, minibatches, critic_step, optimiser.max_grad_norm)
-            _require_finite(state.updates, critic=critic.network)
-            return _ignoring(critic, woken)
-
-        critic = self._second_thread.submit(next_critic) if self._second_thread else next_critic()
+        fitting = (state.critic, inputs, targets, minibatches, critic_step, optimiser.max_grad_norm)
+        critic = self._second_thread.submit(fit_critic, *fitting) if self._second_thread else None
         actor, metrics = self._algorithm.update(state.actor, samples, minibatches, actor_step, np.float32(progress))
-        pace = next_pace(optimiser, state.pace, float(metrics["kl"]))
-        later = state._replace(actor=_ignoring(actor, woken), critic=critic, pace=pace)
-        return later, metrics | lesson.metrics | {"learning_rate": actor_step.rate}
+        state = state._replace(actor=actor, critic=critic.result() if critic else fit_critic(*fitting))
+        state = state._replace(pace=next_pace(optimiser, state.pace, float(metrics["kl"])))
+        return state, metrics | lesson.metrics | {"learning_rate": actor_step.rate}
+
+    def _with_statistics(self, state: TrainState, statistics: RunningStatistics) -> TrainState:
+        """An entry that has just begun to vary meets weights that never learnt from it, so they start from 0."""
+        codec = self._architecture.interface.observations
+        woken = (statistics.std(codec.dtype) > _NEW_SCALE * state.observations.std(codec.dtype))[: codec.vector_size]
+        if woken.any():
+            actor, critic = (
+                part._replace(network=part.network.ignoring(woken)) for part in (state.actor, state.critic)
+            )
+            state = state._replace(actor=actor, critic=critic)
+        return state._replace(observations=statistics)
 
 
-def _ignoring(trainable: Trainable, woken: Bool[np.ndarray, " numbers"]) -> Trainable:
-    """An entry that has just begun to vary meets weights that never learnt from it, so they start from 0."""
-    return trainable._replace(network=trainable.network.ignoring(woken)) if woken.any() else trainable
-
-
-def _require_finite(updates: int, **parts: Any) -> None:
+def _require_finite(state: TrainState, metrics: dict[str, Any]) -> None:
+    parts = {name: metrics[name] for name in ("policy_loss", "kl", "value_loss")}
+    parts |= {"actor": state.actor.network, "critic": state.critic.network, "returns": state.episodes.returns}
     if broken := [name for name, part in parts.items() if not all(np.isfinite(x).all() for x in jax.tree.leaves(part))]:
         raise RunError(
-            f"The loss is not finite in update {updates + 1} ({', '.join(broken)}). "
+            f"The loss is not finite in update {state.updates + 1} ({', '.join(broken)}). "
             "Train anew with a lower learning_rate, or look for huge values from the task."
         )

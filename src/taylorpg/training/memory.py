@@ -12,7 +12,7 @@ _GB = 1e9
 _TRAINER_BYTES = 0.4 * _GB
 _WORKER_BYTES = 0.1 * _GB
 _ENV_BYTES = 1e6
-# Floats and their gradients, for both networks, if the minibatch is taken whole.
+# Patches of floats and their gradients, for both networks.
 _BYTES_PER_PIXEL = 100
 
 
@@ -21,17 +21,16 @@ def bytes_per_step(architecture: Architecture, settings: Settings) -> int:
     observation = 8 * architecture.interface.observations.empty(1).nbytes + 32 * architecture.numbers
     outputs = architecture.interface.actions.size * max(architecture.choices, default=1)
     window = settings.discount.window if settings.discount.uses_window else 0
-    hidden = architecture.for_critic(settings.optimiser.is_adaptive).hidden
-    units = (sum(hidden) + 6 * architecture.memory_units) * (4 if settings.optimiser.algo == "trpo" else 2)
+    units = (sum(architecture.hidden) + 6 * architecture.memory_units) * (4 if settings.optimiser.algo == "trpo" else 2)
     return observation + 4 * (units + 12 * (outputs + settings.discount.heads) + 2 * window) + 100
 
 
 def memory_needs(architecture: Architecture, settings: Settings) -> dict[str, float]:
     """Estimated peak bytes, keyed by the settings that they grow with."""
-    run, critic = settings.run, architecture.for_critic(settings.optimiser.is_adaptive)
+    run, widths = settings.run, architecture.widths
     parameters = sum(
         (inputs + 1) * units
-        for widths, outputs in ((architecture.widths, architecture.outputs), (critic.widths, settings.discount.heads))
+        for outputs in (architecture.outputs, settings.discount.heads)
         for inputs, units in itertools.pairwise((*widths, outputs))
     )
     pixels = sum(part.size for part in architecture.interface.observations.images)

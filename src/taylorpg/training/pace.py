@@ -5,11 +5,9 @@ import math
 import numpy as np
 
 from taylorpg.algorithms.descent import StepSize
-from taylorpg.networks.architecture import Architecture
 from taylorpg.settings import OptimiserSettings
 
 TARGET_KL, CRITIC_PACE = 0.04, 2.0
-WIDE_CRITIC_DECAY = 0.1
 # Adam moves every weight about as far, so a layer with more inputs changes more. One with this many takes the rate.
 USUAL_INPUTS = 36
 _SCHEDULES = {
@@ -19,15 +17,11 @@ _SCHEDULES = {
 }
 
 
-def step_sizes(
-    settings: OptimiserSettings, architecture: Architecture, progress: float, pace: float
-) -> tuple[StepSize, StepSize]:
+def step_sizes(settings: OptimiserSettings, inputs: int, progress: float, pace: float) -> tuple[StepSize, StepSize]:
     """The actor's and the critic's, when the part `progress` of the run is done."""
     rate = settings.learning_rate * _SCHEDULES[settings.schedule](progress)
-    adapts, inputs = settings.is_adaptive, architecture.widths[0]
-    critic_pace, first = (CRITIC_PACE, math.sqrt(USUAL_INPUTS / inputs)) if adapts else (1, 1)
-    decay = 0 if architecture.for_critic(adapts) is architecture else WIDE_CRITIC_DECAY
-    actor, critic = np.array([[pace * rate, min(first, 1), 0], [critic_pace * rate, first, decay]], np.float32)
+    critic_pace, first = (CRITIC_PACE, math.sqrt(USUAL_INPUTS / inputs)) if settings.is_adaptive else (1, 1)
+    actor, critic = np.array([[pace * rate, min(first, 1)], [critic_pace * rate, first]], np.float32)
     return StepSize(*actor), StepSize(*critic)
 
 

@@ -1,7 +1,6 @@
 """All that training needs to carry on, as one tree, and that tree as a checkpoint."""
 
 import json
-from concurrent.futures import Future
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
@@ -33,8 +32,7 @@ class TrainState(NamedTuple):
     actor: Trainable
     pace: float
     """The share of the scheduled learning rate that the actor takes."""
-    critic: Any
-    """A `Trainable`; or its `Future`, since collecting needs no critic and so need not wait for it."""
+    critic: Trainable
     critic_memory: Float[np.ndarray, "envs memory"]
     observations: RunningStatistics
     masked: bool
@@ -59,17 +57,13 @@ class TrainState(NamedTuple):
             episodes=Episodes.first(settings.run.envs, architecture),
         )
 
-    def settled(self) -> "TrainState":
-        """Once the critic has finished learning."""
-        return self._replace(critic=self.critic.result()) if isinstance(self.critic, Future) else self
-
     def policy(self, architecture: Architecture) -> Policy:
         return Policy(architecture, self.actor.network.for_numpy(), self.observations, self.masked)
 
 
 def save_state(run: RunFolder, state: TrainState, architecture: Architecture, settings: Settings) -> None:
     info = {"settings": _fixed_settings(settings), "interface": asdict(architecture.interface)}
-    run.write_checkpoint(state.updates * settings.run.batch, by_path(state.settled()), info)
+    run.write_checkpoint(state.updates * settings.run.batch, by_path(state), info)
 
 
 def load_state(

@@ -1,6 +1,5 @@
 """`init_from`: a new run that starts from what another has learnt."""
 
-import operator
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +17,7 @@ _ROLLOUTS_OF_WEIGHT = 10
 
 
 def transferred(state: TrainState, architecture: Architecture, settings: Settings) -> TrainState:
-    """The actor and its statistics; and the critic too, if it is there and has the same γ, heads and shape."""
+    """The actor and its statistics; and the critic too, if it is there and has the same γ and heads."""
     source = RunFolder(str(settings.network.init_from))
     policy = load(source.path).policy
     weight = np.minimum(policy.statistics.samples, _ROLLOUTS_OF_WEIGHT * settings.run.batch)
@@ -30,11 +29,7 @@ def transferred(state: TrainState, architecture: Architecture, settings: Setting
     if checkpoint is None:
         return state
     theirs = source.read_settings()
-    kinds = (
-        (one.discount.gamma, one.discount.heads, architecture.for_critic(one.optimiser.is_adaptive))
-        for one in (theirs, settings)
-    )
-    if operator.ne(*kinds):
+    if (theirs.discount.gamma, theirs.discount.heads) != (settings.discount.gamma, settings.discount.heads):
         return state
     old = load_state(source, checkpoint, replace(architecture, interface=policy.architecture.interface), theirs)
     # The units of the critic's outputs come with it. All else that the discount has seen was of the old task.
