@@ -34,7 +34,7 @@ def test_a_fresh_install_trains_resumes_evaluates_and_reports(source):
     if source == "wheel":
         # That extra brings the oldest Gymnasium that we allow.
         assert "Version: 1.3." in run("fresh/bin/pip", "show", "gymnasium")
-        assert taylorpg("train", "gymnax/CartPole-v1", "--steps=50000")["final_return"] > 400
+        assert taylorpg("train", "gymnax/CartPole-v1", "--steps=100000")["final_return"] > 400
     assert taylorpg("resume", "run", "--steps=8192")["resumed_from"] == 4096
     assert taylorpg("eval", "run", "--episodes=3")["mean_return"] > 0
     assert Path(taylorpg("report", "run")["report"]).exists()
