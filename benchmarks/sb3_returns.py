@@ -20,6 +20,7 @@ TASKS = {
     "Swimmer": ("Swimmer-v5", 1_000_000),
     "Hopper": ("Hopper-v5", 100_000),
     "LunarLander": ("LunarLander-v3", 100_000),
+    "LunarLander-long": ("LunarLander-v3", 300_000),
     "CartPole": ("CartPole-v1", 50_000),
 }
 
