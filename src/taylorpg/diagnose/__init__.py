@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from taylorpg.diagnose.agreement import compare
-from taylorpg.diagnose.measure import measure
+from taylorpg.diagnose.measure import MAX_STEPS, MIN_STEPS, measure
 from taylorpg.diagnose.plot import draw
 from taylorpg.diagnose.subject import Subject
 from taylorpg.diagnose.verdict import Verdict, judge
@@ -16,6 +16,7 @@ from taylorpg.envs.task import Factory
 from taylorpg.errors import SettingError
 from taylorpg.plotting import house_style, save_figure
 from taylorpg.settings import HORIZON_STEPS
+from taylorpg.settings.fields import checked_number
 from taylorpg.storage.paths import PathLike, user_path
 from taylorpg.storage.run import RunFolder
 from taylorpg.storage.tidy import Row, write_csv
@@ -47,6 +48,8 @@ def horizon(
         env: The task, for a run from a factory or for such a model.
         vec_normalize: The file that the model's `VecNormalize` saved.
     """
+    steps = checked_number("steps", steps, int, MIN_STEPS, MAX_STEPS)
+    seed = checked_number("seed", seed, int, 0, 2**63 - 1)
     path = user_path(run)
     is_sb3 = path.suffix == ".zip" and not path.is_dir()
     folder, name = (path.parent, f"{path.stem}-horizon") if is_sb3 else (path, "horizon")

@@ -10,11 +10,9 @@ from jaxtyping import Float
 
 from taylorpg.diagnose.returns import Played, baselines, played_episodes, returns_under
 from taylorpg.diagnose.subject import Play, Subject
-from taylorpg.errors import SettingError
 from taylorpg.estimators import series_value
 from taylorpg.expansion import Expansion
 from taylorpg.seeding import Stream
-from taylorpg.settings.fields import checked_number
 
 MIN_STEPS, MAX_STEPS = 3200, 10**9
 GROUPS = 32
@@ -40,9 +38,6 @@ class Measurement(NamedTuple):
 
 
 def measure(subject: Subject, steps: int, seed: int) -> Measurement:
-    steps = checked_number("steps", steps, int, MIN_STEPS, MAX_STEPS)
-    if seed < 0:
-        raise SettingError("seed must be 0 or more.")
     curves, own = curves_around(subject.expansion, subject.time_limit)
     sums, was_cut = [0.0] * 5, False
     for play in _blocks(subject, steps, seed):

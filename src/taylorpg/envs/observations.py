@@ -148,8 +148,6 @@ class ObservationCodec:
 
     def encode_each(self, observations: Sequence[Any]) -> Rows:
         """A list of observations to a new array."""
-        if len(self.parts) == 1 and not (self.parts[0].path or self.images):
-            return self.parts[0].encode(observations, self.dtype)
         batches = ([part.pick(one) for one in observations] if part.path else observations for part in self.parts)
         return self._joined([part.encode(batch, self.dtype) for part, batch in zip(self.parts, batches, strict=True)])
 
