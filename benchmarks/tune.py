@@ -31,13 +31,13 @@ ABLATION = {
 
 
 def final_return(task, seed, arm):
-    """Also prints the run's course: each eighth's mean return, horizon and KL."""
+    """Also prints the run's course: each eighth's mean return, horizon, KL and entropy."""
     env, steps = task.split("=")
     steps, _, stop = steps.partition(":")
     values, rows = {name: ast.literal_eval(value) for name, value in (word.split("=") for word in arm.split())}, []
 
     def watch(progress):
-        rows.append([progress.metrics.get(name, np.nan) for name in ("mean_return", "horizon", "kl")])
+        rows.append([progress.metrics.get(name, np.nan) for name in ("mean_return", "horizon", "kl", "entropy")])
         return progress.steps < float(stop or "inf")
 
     with contextlib.ExitStack() as stack:

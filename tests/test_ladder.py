@@ -29,7 +29,7 @@ def by_state_and_action(rollout, numbers):
 def test_each_rungs_advantage_and_level_are_the_exact_ones_whatever_the_values_offset(lam):
     rollout, offset = Rig(Tabular, rollout=15_000).collect(), np.arange(8) * 100.0
     values, following = (VALUES[x.argmax(-1)] - offset for x in (rollout.observations[:-1], rollout.next_observations))
-    errors, level = ladder.centred_errors(rollout.rewards, rollout.terminated, values, following)
+    errors, level = ladder.CentredErrors(rollout.rewards, rollout.terminated)(values, following)
     (found,) = ladder.rung_advantages(errors, rollout.ended, [lam])
     np.testing.assert_allclose(level, offset, atol=0.15)
     np.testing.assert_allclose(by_state_and_action(rollout, found), ADVANTAGES, atol=0.12)

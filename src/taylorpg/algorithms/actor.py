@@ -12,6 +12,8 @@ from taylorpg.networks.architecture import Architecture
 from taylorpg.networks.inputs import Inputs
 from taylorpg.networks.modules import Network
 
+LARGEST_WEIGHT = 2.0
+
 
 class Samples(NamedTuple):
     """The batch is of steps, or of sequences of steps."""
@@ -20,6 +22,15 @@ class Samples(NamedTuple):
     actions: Float[Array, "*batch entries"]
     advantages: Float[Array, "*batch"]
     masks: Bool[Array, "*batch choices"] | None = None
+    log_probs: Float[Array, "*batch"] | None = None
+    """Of the actions when they were drawn, if earlier policies drew some."""
+
+    def reweighted(self, log_probs: Float[Array, "*batch"]) -> "Samples":
+        """By truncated importance sampling, for the policy that gives the actions these."""
+        if self.log_probs is None:
+            return self
+        weights = jnp.minimum(jnp.exp(log_probs - self.log_probs), LARGEST_WEIGHT)
+        return self._replace(advantages=weights * self.advantages, log_probs=None)
 
 
 @dataclass(frozen=True)

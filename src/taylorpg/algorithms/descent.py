@@ -25,22 +25,25 @@ class Trainable(NamedTuple):
         return cls(network, optax.ScaleByAdamState(np.zeros((), np.int32), zeros, zeros))
 
 
-def draw_minibatches(rng: np.random.Generator, samples: int, size: int, epochs: int) -> Minibatches:
-    """Each epoch's last minibatch is filled up from its first."""
-    per_epoch = -(-samples // size) * size
-    indices: Any = np.array([np.resize(rng.permutation(samples), per_epoch) for _ in range(epochs)], np.int32)
-    return indices.reshape(-1, size)
+def draw_minibatches(rng: np.random.Generator, samples: int, size: int, epochs: int, rollouts: int = 1) -> Minibatches:
+    """As many as `epochs` of one rollout take, from all. Each pass's last minibatch is filled up from its first."""
+    per_epoch = -(-samples // size)
+    passes = [
+        np.resize(rng.permutation(samples * rollouts), (per_epoch * rollouts, size)) for _ in range(0, epochs, rollouts)
+    ]
+    indices: Any = np.concatenate(passes, dtype=np.int32)
+    return indices[: per_epoch * epochs]
 
 
 class StepSize(NamedTuple):
     rate: Float[Array, ""]
     first_layer: Float[Array, ""]
-    """The weights of the first dense layer move at this many times the rate."""
+    """The rate for the weights of the first dense layer."""
+    log_std: Float[Array, ""]
 
     def by_parameter(self, network: Network) -> Float[Array, " parameters"]:
-        first = network.named_arrays()["weight0"]
-        paces = jax.tree.map(lambda array: jnp.full_like(array, self.first_layer if array is first else 1), network)
-        return self.rate * ravel_pytree(paces)[0]
+        special = {id(network.named_arrays()["weight0"]): self.first_layer, id(network.log_std): self.log_std}
+        return ravel_pytree(jax.tree.map(lambda x: jnp.full_like(x, special.get(id(x), self.rate)), network))[0]
 
 
 def descend(

@@ -24,7 +24,7 @@ class PPO(ActorUpdate):
     def loss(
         self, actor: Network, rows: tuple[Samples, Float[Array, "*batch"]], progress: Scalar = 0.0
     ) -> Float[Array, ""]:
-        """The clipped surrogate, for samples and their log-probabilities when they were drawn."""
+        """The clipped surrogate, for samples and their log-probabilities before the update."""
         samples, old_log_probs = rows
         policy = self.distribution(actor, samples)
         ratio = jnp.exp(policy.log_prob(samples.actions) - old_log_probs)
@@ -47,6 +47,7 @@ class PPO(ActorUpdate):
     ) -> tuple[Trainable, dict[str, Array]]:
         old = self.distribution_of_all(actor.network, samples)
         old_log_probs = old.log_prob(samples.actions)
+        samples = samples.reweighted(old_log_probs)
         actor = descend(
             functools.partial(self.loss, progress=progress),
             actor,

@@ -64,6 +64,7 @@ class TRPO(ActorUpdate):
         start, unravel = ravel_pytree(actor.network)
         old = self.distribution_of_all(actor.network, samples)
         old_log_probs = old.log_prob(samples.actions)
+        samples = samples.reweighted(old_log_probs)
 
         def gain(parameters: Vector) -> Float[Array, ""]:
             policy = self.distribution_of_all(unravel(parameters), samples)

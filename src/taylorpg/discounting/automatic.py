@@ -8,15 +8,15 @@ from jaxtyping import Float
 
 from taylorpg.discounting.bands import BandEvidence
 from taylorpg.discounting.gradients import blend, in_groups, linear_gradients, ratio, signal_and_noise
-from taylorpg.discounting.rule import Experience, Lesson, critic_metrics
+from taylorpg.discounting.rule import Experience, Lesson, breaks, critic_metrics
 from taylorpg.discounting.trace import LONG_LAM, SHORT_LAM
 from taylorpg.estimators.ladder import (
     GAMMAS,
     HORIZONS,
     RUNGS,
     ByRung,
+    CentredErrors,
     PerRung,
-    centred_errors,
     ladder_horizon,
     mean,
     rung_advantages,
@@ -57,43 +57,51 @@ def _product(units: np.ndarray, numbers: np.ndarray) -> np.ndarray:
 
 
 class _Values:
-    """A rollout's values and advantages for any weights of the critic's head, in the task's own units."""
+    """A rollout's values and TD errors for any weights of the critic's head, in the task's own units."""
 
     def __init__(self, experience: Experience, rewards: Float[np.ndarray, "time envs"]) -> None:
-        self._rewards, self._terminated = rewards, experience.terminated
+        self._errors = CentredErrors(rewards, experience.terminated)
         self._ended = experience.terminated | experience.truncated
+        self._breaks = breaks(self._ended)
         self.centre = experience.units.mean(axis=(0, 1), dtype=np.float64)
         # In single precision the units stay in cache. Equal units still come to exactly 0.
         self.units, self._next_units = (
-            x - self.centre.astype(np.float32) for x in (experience.units, experience.next_units)
+            x - self.centre.astype(np.float32) for x in (experience.units, experience.next_units[self._breaks])
         )
 
-    def __call__(self, weights: Weights, lams: Sequence[float | PerRung]) -> tuple[ByRung, ...]:
-        """The values, which have mean 0, and then the advantages for each λ."""
-        values, next_values = (
-            _product(x.reshape(self._rewards.size, -1), weights).reshape(*x.shape[:2], -1)
-            for x in (self.units, self._next_units)
-        )
-        errors, _ = centred_errors(self._rewards, self._terminated, values, next_values)
-        return values, *rung_advantages(errors, self._ended, lams)
+    def __call__(self, weights: Weights) -> tuple[ByRung, ByRung]:
+        """The values, which have mean 0, and their TD errors."""
+        values = _product(self.units.reshape(self._ended.size, -1), weights).reshape(*self._ended.shape, -1)
+        next_values = np.roll(values, -1, axis=0)
+        next_values[self._breaks] = _product(self._next_units, weights)
+        return values, self._errors(values, next_values)[0]
 
-    def refitted(self, weights: Weights, values: ByRung, errors: ByRung, pull: PerRung) -> tuple[Weights, ByRung]:
-        """Weights after sweeps of least squares, and the targets that those give.
+    def traced(
+        self, errors: ByRung, lams: Sequence[float | PerRung], part: tuple[slice, slice] = np.s_[:, :]
+    ) -> Float[np.ndarray, "lams time envs rungs"]:
+        return rung_advantages(errors[part], self._ended[part], lams)
+
+    def refitted(
+        self, weights: Weights, values: ByRung, errors: ByRung, pull: PerRung
+    ) -> tuple[Weights, ByRung, ByRung]:
+        """Weights after sweeps of least squares, with the values and the TD errors that they give.
 
         One rollout's trace reaches only so far. Each sweep carries values further before the actor commits itself,
         and is held back as far as the critic is seen to miss, or the environments to disagree.
         """
-        missed = ratio(variance(errors), variance(values + errors))
-        rows, count = in_groups(self.units), self._rewards.size
+        rows, count, gains = in_groups(self.units), self._ended.size, None
         spectrum, basis = np.linalg.eigh((rows.swapaxes(1, 2) @ rows).sum(axis=0, dtype=np.float64) / count)
-        gains = pull / (np.maximum(spectrum, 0)[:, None] + _RIDGE * missed + 1e-6)
         for _ in range(SWEEPS):
-            slopes = basis.T @ _product(rows.swapaxes(1, 2), in_groups(errors)) * (len(rows) / count)
+            (misses,) = self.traced(errors, [CRITIC_LAMS])
+            if gains is None:
+                missed = ratio(variance(misses), variance(values + misses))
+                gains = pull / (np.maximum(spectrum, 0)[:, None] + _RIDGE * missed + 1e-6)
+            slopes = basis.T @ _product(rows.swapaxes(1, 2), in_groups(misses)) * (len(rows) / count)
             slope, noise = slopes.mean(axis=0), slopes.var(axis=0) / max(len(rows) - 1, 1)
             trust = np.maximum(1 - SHRINK * ratio((gains * noise).sum(axis=0), (gains * slope**2).sum(axis=0)), 0)
             weights = weights + basis @ (gains * trust * slope)
-            values, errors = self(weights, [CRITIC_LAMS])
-        return weights, values + pull * errors
+            values, errors = self(weights)
+        return weights, values, errors
 
 
 class AutomaticDiscount:
@@ -109,20 +117,26 @@ class AutomaticDiscount:
         largest = _WILD * (state.peak_reward or np.quantile(np.abs(experience.rewards), 0.9)) or np.inf
         rewards = experience.rewards.clip(-largest, largest)
         evaluate, weights = _Values(experience, rewards), experience.head_weights * state.scales
-        values, errors, short, long, whole = evaluate(weights, [CRITIC_LAMS, *self._lams, 1.0])
-        quietness = ratio(variance(short), variance(long))
-        by_rung = short + np.clip((quietness - QUIET) / QUIET, LONG_SHARE, 1) * (long - short)
-        gradients = signal_and_noise(linear_gradients(*experience.linearised(), by_rung))
-        evidence = state.evidence.updated(values, values + whole, gradients, experience)
+        (values, errors), new = evaluate(weights), experience.newest
+        misses, short, long, whole = evaluate.traced(errors, [CRITIC_LAMS, *self._lams, 1.0], new)
+        long_share = np.clip((ratio(variance(short), variance(long)) - QUIET) / QUIET, LONG_SHARE, 1)
+        gradients = signal_and_noise(linear_gradients(*experience.linearised(), short + long_share * (long - short)))
+        foretold = values[new] - mean(values[new])
+        evidence = state.evidence.updated(foretold, foretold + whole, gradients, experience)
         shares = evidence.shares(experience.time_limit, experience.progress)
-        advantages = by_rung @ rung_weights(shares)
 
-        weights, targets = evaluate.refitted(weights, values, errors, np.maximum(shares, _LEAST_PULL))
+        pull = np.maximum(shares, _LEAST_PULL)
+        weights, values, errors = evaluate.refitted(weights, values, errors, pull)
+        left, *refitted = evaluate.traced(errors, [CRITIC_LAMS, *self._lams])
+        # Refitted to one rollout alone, the head has learnt the very noise that it would judge.
+        short, long = refitted if experience.rollouts > 1 else (short, long)
+        mixture = rung_weights(shares)
+        advantages, targets = short @ (mixture * (1 - long_share)) + long @ (mixture * long_share), values + pull * left
         # Each output is standardised, and the head rescaled so as to keep its values.
         level = mean(targets)
         scales = np.sqrt(blend(state.scales**2, variance(targets), _NEWEST_SCALE, state.evidence.updates))
         head = ratio(weights, scales), ratio(-evaluate.centre @ weights - level, scales)
-        metrics = critic_metrics(ratio(values, scales), ratio(values + errors, scales))
+        metrics = critic_metrics(ratio(foretold, scales), ratio(foretold + misses, scales))
         metrics |= {"horizon": ladder_horizon(shares)} | {f"share_{rung}": shares[rung] for rung in range(RUNGS)}
         lesson = Lesson(
             ratio(advantages - advantages.mean(), advantages.std()), ratio(targets - level, scales), metrics, head
@@ -135,7 +149,7 @@ class AutomaticDiscount:
 
     def plain_values(self, state: LadderState, experience: Experience) -> Float[np.ndarray, "2 time envs"]:
         values = np.stack([experience.values, experience.next_values]) * state.scales
-        _, level = centred_errors(experience.rewards, experience.terminated, *values)
+        _, level = CentredErrors(experience.rewards, experience.terminated)(*values)
         return (values + level)[..., nearest_rung(state)]
 
 

@@ -61,7 +61,7 @@ class BandEvidence(NamedTuple):
             self.forecasts + _NEWEST_FORECAST * (ratio(moments, moments[1] + moments[2]) - self.forecasts),
             blend(self.gradients, gradients, _NEWEST_GRADIENT, self.updates),
             np.array([ended.min(initial=shortest), *longests]),
-            blend(self.paid, np.mean(experience.rewards != 0), _NEWEST_GRADIENT, self.updates),
+            blend(self.paid, np.mean(experience.rewards[experience.newest] != 0), _NEWEST_GRADIENT, self.updates),
         )
 
     @property

@@ -59,12 +59,17 @@ class FixedDiscount:
         return np.stack([experience.values, experience.next_values])[..., 0] * state.returns.scale
 
     def estimate(self, state: FixedState, experience: Experience) -> tuple[FixedState, Lesson]:
-        statistics, usual = _screened_rewards(state.rewards, experience.rewards)
-        running = running_returns(usual, experience.steps, self._expansion.gamma, state.running_returns)
+        new = experience.newest
+        statistics, usual = _screened_rewards(state.rewards, experience.rewards[new])
+        running = running_returns(usual, experience.steps[new], self._expansion.gamma, state.running_returns)
         weights = self._weighting(experience.steps)
         # Weights get mean 1 over the run, not the rollout, which may hold only late steps of every episode.
         state = FixedState(
-            statistics, running[-1], state.returns.updated(running), state.weights.updated(weights[..., 0]), state.trace
+            statistics,
+            running[-1],
+            state.returns.updated(running),
+            state.weights.updated(weights[new][..., 0]),
+            state.trace,
         )
         rewards = (experience.rewards / state.returns.scale).clip(-_LARGEST_REWARD, _LARGEST_REWARD).astype(np.float32)
         steps = {name: getattr(experience, name) for name in ("terminated", "truncated", "values", "next_values")}
@@ -79,9 +84,9 @@ class FixedDiscount:
             share,
         )
         targets = targets.reshape(experience.values.shape)
-        metrics = critic_metrics(experience.values, targets) | {"horizon": self.expansion(state).horizon}
+        metrics = critic_metrics(experience.values[new], targets[new]) | {"horizon": self.expansion(state).horizon}
         if len(self._lams) > 1:
-            gradients = linear_gradients(*experience.linearised(), gains[..., None])
+            gradients = linear_gradients(*experience.linearised(), gains[new][..., None])
             state, metrics["long_trace_share"] = state._replace(trace=state.trace.updated(gradients)), share
         return state, Lesson(advantages.reshape(rewards.shape), targets, metrics)
 

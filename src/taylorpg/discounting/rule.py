@@ -28,6 +28,13 @@ class Experience(NamedTuple):
     """The part of the run that is done."""
     linearised: Callable[[], tuple[Float[np.ndarray, "time envs inputs"], Float[np.ndarray, "time envs outputs"]]]
     """Inputs for a linear stand-in for the actor, and each log-probability's gradient in the actor's outputs."""
+    rollouts: int = 1
+    """If earlier ones are reused, each environment has this many columns side by side, from the newest back."""
+
+    @property
+    def newest(self) -> tuple[slice, slice]:
+        """The steps that have just been played. They alone are evidence, and are linearised."""
+        return np.s_[:, :: self.rollouts]
 
 
 class Lesson(NamedTuple):
@@ -55,6 +62,11 @@ class Discount(Protocol):
 
     def plain_values(self, state: Any, experience: Experience) -> Float[np.ndarray, "2 time envs"]:
         """The values before and after each step at that expansion's γ, in the task's own units."""
+
+
+def breaks(ended: Bool[np.ndarray, "time envs"]) -> tuple[Int[np.ndarray, " breaks"], ...]:
+    """The steps after which the observation is not the one that opens the next row."""
+    return np.vstack([ended[:-1], np.ones_like(ended[-1:])]).nonzero()
 
 
 def critic_metrics(

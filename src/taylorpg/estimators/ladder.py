@@ -27,22 +27,24 @@ def variance(array: ByRung) -> PerRung:
     return mean((array - mean(array)) ** 2)
 
 
-def centred_errors(
-    rewards: Float[np.ndarray, "time envs"],
-    terminated: Bool[np.ndarray, "time envs"],
-    values: ByRung,
-    next_values: ByRung,
-) -> tuple[ByRung, PerRung]:
+class CentredErrors:
     """TD errors for values that are known only up to a constant per rung; and that constant.
 
     It is the one that gives the errors mean 0, which TD itself would take a whole horizon to find.
     """
-    discounts = GAMMAS * ~terminated[..., None]
-    errors, leaks = rewards[..., None] + discounts * next_values - values, 1 - discounts
-    level = mean(errors) / mean(leaks)
-    errors -= leaks * level
-    # Equal rewards leave only rounding, which standardising would blow up into a signal.
-    return errors * (mean(np.abs(errors)) > 1e-9 * np.abs(rewards).mean()), level
+
+    def __init__(self, rewards: Float[np.ndarray, "time envs"], terminated: Bool[np.ndarray, "time envs"]) -> None:
+        self._rewards, self._discounts = np.repeat(rewards[..., None], RUNGS, -1), GAMMAS * ~terminated[..., None]
+        self._leaks = 1 - self._discounts
+        self._mean_leak, self._rounding = mean(self._leaks), 1e-9 * np.abs(rewards).mean()
+
+    def __call__(self, values: ByRung, next_values: ByRung) -> tuple[ByRung, PerRung]:
+        errors = self._rewards + self._discounts * next_values - values
+        level = mean(errors) / self._mean_leak
+        errors -= self._leaks * np.tile(level, (errors.shape[1], 1))
+        # Equal rewards leave only rounding, which standardising would blow up into a signal.
+        errors[..., np.flatnonzero(mean(np.abs(errors)) <= self._rounding)] = 0
+        return errors, level
 
 
 def rung_advantages(

@@ -1,5 +1,6 @@
 """Untrained networks. NumPy draws them, since compiling JAX's initialisers takes longer than a short run."""
 
+import dataclasses
 import functools
 import itertools
 import math
@@ -14,9 +15,9 @@ from taylorpg.networks.architecture import Architecture
 from taylorpg.networks.modules import DenseEncoder, ImageEncoder, Network
 from taylorpg.settings import CLASSIC_LOG_STD, Settings
 
-# The adaptive learner's: the most that the actions' first standard deviations add up to; and how widely the input of
-# each first unit varies, which so is the same with two observed numbers as with hundreds.
-TOTAL_NOISE, FIRST_SPREAD = 2.4, 0.4
+# The adaptive learner's: the most that the actions' first standard deviations add up to, and the least that each is;
+# and how widely the input of each first unit varies, which so is the same with two observed numbers as with hundreds.
+TOTAL_NOISE, LEAST_NOISE, FIRST_SPREAD = 2.4, 0.3, 0.4
 _GAIN = math.sqrt(2)
 # The longest time for which a unit of memory at first keeps what it holds.
 _LONGEST_MEMORY = 64
@@ -25,14 +26,20 @@ _LONGEST_MEMORY = 64
 def initial_actor(architecture: Architecture, settings: Settings, rng: np.random.Generator) -> Network:
     size, log_std = architecture.box_size, settings.network.log_std
     if log_std is None:
-        log_std = min(CLASSIC_LOG_STD, math.log(TOTAL_NOISE / max(size, 1)))
+        log_std = min(CLASSIC_LOG_STD, math.log(max(TOTAL_NOISE / max(size, 1), LEAST_NOISE)))
     # With a zero head the first policy ignores its input, so the first rollout needs no statistics.
     log_stds = np.full(size, log_std, np.float32) if size else None
     return _network(architecture, architecture.outputs, 0.0, settings.optimiser.is_adaptive, rng, log_stds)
 
 
 def initial_critic(architecture: Architecture, settings: Settings, rng: np.random.Generator) -> Network:
-    return _network(architecture, settings.discount.heads, 1.0, settings.optimiser.is_adaptive, rng, None)
+    critic = _network(architecture, settings.discount.heads, 1.0, settings.optimiser.is_adaptive, rng, None)
+    if not (settings.optimiser.is_adaptive and architecture.hidden):
+        return critic
+    # Without biases, normalising would hide how large the input is.
+    biases = rng.normal(0, FIRST_SPREAD, architecture.hidden[0]).astype(np.float32)
+    critic = critic.with_parameters(critic.for_numpy() | {"bias0": biases})
+    return dataclasses.replace(critic, encoder=DenseEncoder(critic.encoder.layers, "relu", normalises=True))
 
 
 def _network(

@@ -24,10 +24,15 @@ def _batched(layer: Callable[..., Array], *inputs: Float[Array, "*batch inputs"]
 class DenseEncoder(eqx.Module):
     layers: tuple[eqx.nn.Linear, ...]
     activation: str = eqx.field(static=True)
+    normalises: bool = eqx.field(static=True, default=False)
+    """Whether each layer's outputs are divided by their root mean square."""
 
     def __call__(self, features: Float[Array, "*batch inputs"]) -> Float[Array, "*batch units"]:
         for layer in self.layers:
-            features = activate(self.activation, _batched(layer, features))
+            features = _batched(layer, features)
+            if self.normalises:
+                features *= jax.lax.rsqrt(jnp.mean(features**2, axis=-1, keepdims=True) + 1e-5)
+            features = activate(self.activation, features)
         return features
 
 

@@ -176,9 +176,10 @@ class DiscountSettings(Group):
 @dataclass(frozen=True)
 class OptimiserSettings(Group):
     algo: str = setting("ppo", str, "The policy update.", "ppo", "trpo")
-    learner: str = setting("adaptive", str, "Whether to adapt step sizes and noise to the task.", "adaptive", "classic")
+    learner: str = setting("adaptive", str, "Ours, which adapts to the task, or the usual one.", "adaptive", "classic")
     minibatch: int = setting(None, int, "Samples per gradient step. Default: 128, or all if fewer.", 1, 10**8)
     epochs: int = setting(10, int, "Passes over each rollout.", 1, 1000)
+    reuse: int | None = setting(None, int, "Recent rollouts that each update draws from. Default: up to 4.", 1, 64)
     learning_rate: float = setting(6e-4, float, "Adam's first step size.", 1e-12, 1)
     schedule: str = setting("linear", str, "How that changes over the run.", "linear", "cosine", "constant")
     max_grad_norm: float = setting(0.5, float, "Each network's gradient is clipped to this.", 1e-12, 1e12)
@@ -197,6 +198,8 @@ class OptimiserSettings(Group):
                 f"minibatch ({self.minibatch}) is more than envs × rollout ({batch}). "
                 "Lower minibatch, or raise envs or rollout."
             )
+        if recurrent and (self.reuse or 1) > 1:
+            raise SettingError("recurrent cannot reuse rollouts, since their memories are out of date. Drop reuse.")
         return replace(self, minibatch=self.minibatch or min(RECURRENT_MINIBATCH if recurrent else MINIBATCH, batch))
 
 

@@ -18,6 +18,7 @@ from taylorpg.networks.statistics import RunningStatistics
 from taylorpg.seeding import Stream
 from taylorpg.settings import Settings
 from taylorpg.training.pace import next_pace, step_sizes
+from taylorpg.training.reuse import is_due
 from taylorpg.training.sampling import Sampling
 from taylorpg.training.state import TrainState
 from taylorpg.training.view import View
@@ -34,9 +35,6 @@ class Learner:
         self._run, self._optimiser, self._settings = settings.run, settings.optimiser, settings
         self._discount = choose_discount(settings.discount)
         self._algorithm = choose_algorithm(architecture, settings.optimiser)
-        self._sampling = Sampling(
-            self._run.rollout, self._run.envs, self._run.sequence if architecture.recurrent else None
-        )
 
     @np.errstate(all="ignore")
     def update(self, state: TrainState, rollout: Rollout) -> tuple[TrainState, dict[str, float]]:
@@ -45,30 +43,36 @@ class Learner:
         statistics, _ = state.observations.screened(seen, known_std, _COMMON_OBSERVATION)
         if not state.observations.samples:
             state = state._replace(observations=statistics)
-        view = View(state, state.policy(self._architecture), rollout, self._settings)
+        earlier = state.earlier if is_due(state.updates, len(state.earlier)) else ()
+        view = View(state, state.policy(self._architecture), rollout, self._settings, earlier)
         discount, lesson = self._discount.estimate(state.discount, view.experience)
         state, metrics = self._learn(state._replace(discount=discount), view, lesson)
         _require_finite(state, metrics)
         state = self._with_statistics(state, statistics)._replace(
             updates=state.updates + 1,
-            critic_memory=view.critic.memories[-1],
+            critic_memory=view.critic.memories[-1, :: view.rollouts],
+            earlier=state.earlier and (view.kept, *state.earlier[:-1]),
             masked=state.masked or rollout.masks is not None,
         )
         return state, {name: float(f"{float(value):.6g}") for name, value in metrics.items()}
 
     def _learn(self, state: TrainState, view: View, lesson: Lesson) -> tuple[TrainState, dict[str, Any]]:
-        run, optimiser, sampling = self._run, self._optimiser, self._sampling
+        run, optimiser = self._run, self._optimiser
+        sequence = run.sequence if self._architecture.recurrent else None
+        sampling = Sampling(run.rollout, run.envs * view.rollouts, sequence)
         progress = state.updates / run.updates
         actor_step, critic_step = step_sizes(optimiser, self._architecture.widths[0], progress, state.pace)
         if lesson.head:
             state = state._replace(critic=state.critic._replace(network=state.critic.network.with_head(*lesson.head)))
         rng = Stream.MINIBATCHES.generator(run.seed, state.updates)
         minibatches = draw_minibatches(
-            rng, sampling.count(run.batch), sampling.count(optimiser.minibatch), optimiser.epochs
+            rng, sampling.count(run.batch), sampling.count(optimiser.minibatch), optimiser.epochs, view.rollouts
         )
         targets, advantages = (array.astype(np.float32, copy=False) for array in (lesson.targets, lesson.advantages))
         inputs, targets = sampling.samples((view.inputs, targets))
-        samples = Samples(inputs, *sampling.samples((view.rollout.actions, advantages, view.rollout.masks)))
+        samples = Samples(
+            inputs, *sampling.samples((view.rollout.actions, advantages, view.rollout.masks, view.log_probs))
+        )
         if self._architecture.recurrent:
             samples = samples._replace(inputs=inputs._replace(memory=sampling.first_of_each(view.actor.memories)))
             inputs = inputs._replace(memory=sampling.first_of_each(view.critic.memories))
@@ -76,8 +80,8 @@ class Learner:
         critic = self._second_thread.submit(fit_critic, *fitting) if self._second_thread else None
         actor, metrics = self._algorithm.update(state.actor, samples, minibatches, actor_step, np.float32(progress))
         state = state._replace(actor=actor, critic=critic.result() if critic else fit_critic(*fitting))
-        state = state._replace(pace=next_pace(optimiser, state.pace, float(metrics["kl"])))
-        return state, metrics | lesson.metrics | {"learning_rate": actor_step.rate}
+        pace = next_pace(optimiser, self._architecture.box_size, state.pace, float(metrics["kl"]))
+        return state._replace(pace=pace), metrics | lesson.metrics | {"learning_rate": actor_step.rate}
 
     def _with_statistics(self, state: TrainState, statistics: RunningStatistics) -> TrainState:
         """An entry that has just begun to vary meets weights that never learnt from it, so they start from 0."""

@@ -7,6 +7,7 @@ from taylorpg.errors import SettingError
 from taylorpg.networks.architecture import Architecture
 from taylorpg.settings import Settings
 from taylorpg.system.limits import usable_memory
+from taylorpg.training.reuse import rollouts_used
 
 _GB = 1e9
 _TRAINER_BYTES = 0.4 * _GB
@@ -34,8 +35,10 @@ def memory_needs(architecture: Architecture, settings: Settings) -> dict[str, fl
         for inputs, units in itertools.pairwise((*widths, outputs))
     )
     pixels = sum(part.size for part in architecture.interface.observations.images)
+    rollout = run.batch * bytes_per_step(architecture, settings)
     return {
-        "envs or rollout": run.batch * bytes_per_step(architecture, settings) + run.envs * _ENV_BYTES,
+        "envs or rollout": rollout + run.envs * _ENV_BYTES,
+        "reuse": rollout * (rollouts_used(architecture, settings) - 1),
         "minibatch": settings.optimiser.minibatch * pixels * _BYTES_PER_PIXEL,
         "epochs": run.batch * settings.optimiser.epochs * 16,
         "hidden, or the size of the observation": 48 * parameters,

@@ -20,6 +20,7 @@ from taylorpg.settings import Settings
 from taylorpg.storage.migrations import migrate_checkpoint
 from taylorpg.storage.run import Checkpoint, RunFolder
 from taylorpg.storage.trees import by_path, from_paths
+from taylorpg.training.reuse import Kept, rollouts_used
 
 # These may change between one part of a run and the next.
 _FREE_SETTINGS = ("steps", "workers", "tensorboard", "eval_every", "eval_episodes")
@@ -39,6 +40,8 @@ class TrainState(NamedTuple):
     """Whether the task has given action masks."""
     discount: Any
     episodes: Episodes
+    earlier: tuple[Kept, ...]
+    """The rollouts that the next update reuses, from the latest back."""
 
     @classmethod
     def initial(cls, architecture: Architecture, settings: Settings) -> "TrainState":
@@ -55,6 +58,7 @@ class TrainState(NamedTuple):
             masked=False,
             discount=discount.initial_state(settings.run.envs),
             episodes=Episodes.first(settings.run.envs, architecture),
+            earlier=(Kept.none_yet(),) * (rollouts_used(architecture, settings) - 1),
         )
 
     def policy(self, architecture: Architecture) -> Policy:

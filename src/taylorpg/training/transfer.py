@@ -17,7 +17,7 @@ _ROLLOUTS_OF_WEIGHT = 10
 
 
 def transferred(state: TrainState, architecture: Architecture, settings: Settings) -> TrainState:
-    """The actor and its statistics; and the critic too, if it is there and has the same γ and heads."""
+    """The actor and its statistics; and the critic too, if it is there and has the same γ, heads and learner."""
     source = RunFolder(str(settings.network.init_from))
     policy = load(source.path).policy
     weight = np.minimum(policy.statistics.samples, _ROLLOUTS_OF_WEIGHT * settings.run.batch)
@@ -29,7 +29,7 @@ def transferred(state: TrainState, architecture: Architecture, settings: Setting
     if checkpoint is None:
         return state
     theirs = source.read_settings()
-    if (theirs.discount.gamma, theirs.discount.heads) != (settings.discount.gamma, settings.discount.heads):
+    if len({(s.discount.gamma, s.discount.heads, s.optimiser.learner) for s in (theirs, settings)}) > 1:
         return state
     old = load_state(source, checkpoint, replace(architecture, interface=policy.architecture.interface), theirs)
     # The units of the critic's outputs come with it. All else that the discount has seen was of the old task.

@@ -1,0 +1,65 @@
+"""The recent rollouts that an update learns from again, beside the newest."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from taylorpg.collect.rollout import Rollout
+from taylorpg.discounting.rule import breaks
+from taylorpg.networks.architecture import Architecture
+from taylorpg.settings import Settings
+
+# By default: at most this many rollouts, and only so many as hold this many steps and observed numbers.
+MOST_ROLLOUTS, ENOUGH_STEPS, MOST_NUMBERS = 4, 16_384, 2**23
+# And only once they lie within the last part in this many of the run so far.
+RECENT_PART = 3
+# A checkpoint's arrays are always there, so this stands for what is not.
+_ABSENT = np.zeros((0, 0), bool)
+
+
+def rollouts_used(architecture: Architecture, settings: Settings) -> int:
+    """The setting `reuse`, or its default."""
+    if settings.optimiser.reuse:
+        return settings.optimiser.reuse
+    if architecture.recurrent or architecture.convolutions or not settings.optimiser.is_adaptive:
+        return 1
+    steps = min(ENOUGH_STEPS, MOST_NUMBERS // architecture.numbers)
+    return max(1, min(MOST_ROLLOUTS, steps // settings.run.batch))
+
+
+class Kept(NamedTuple):
+    """A rollout as a tree of arrays. Of `next_observations` it has only those that do not open the next step."""
+
+    rollout: Rollout
+    log_probs: Float[np.ndarray, "time envs"]
+    """Of its actions, under the policy that drew them."""
+
+    @classmethod
+    def of(cls, rollout: Rollout, log_probs: Float[np.ndarray, "time envs"]) -> "Kept":
+        masks = _ABSENT if rollout.masks is None else rollout.masks
+        finals = rollout.next_observations[breaks(rollout.ended)]
+        return cls(rollout._replace(next_observations=finals, masks=masks, final_infos=[], anchors=[]), log_probs)
+
+    def whole(self) -> Rollout:
+        rollout, masks = self.rollout, np.asarray(self.rollout.masks)
+        following = rollout.observations[1:].copy()
+        following[breaks(rollout.ended)] = rollout.next_observations
+        return rollout._replace(next_observations=following, masks=masks if masks.size else None)
+
+    @classmethod
+    def none_yet(cls) -> "Kept":
+        return cls.of(Rollout._make([_ABSENT] * len(Rollout._fields)), _ABSENT)
+
+
+def is_due(updates: int, earlier: int) -> bool:
+    """Whether so many earlier rollouts are recent, after that many updates. At first the policy changes too fast."""
+    return 0 < RECENT_PART * earlier <= updates
+
+
+def interleaved(kept: tuple[Kept, ...]) -> tuple[Rollout, Float[np.ndarray, "time envs"]]:
+    """As more environments. Those that stand for one lie together, since they share episodes and so noise."""
+    rollout = Rollout.side_by_side([part.whole() for part in kept])
+    order = np.arange(rollout.rewards.shape[1]).reshape(len(kept), -1).T.ravel()
+    columns = (column.take(order, axis=1) if isinstance(column, np.ndarray) else column for column in rollout)
+    return Rollout._make(columns), np.hstack([part.log_probs for part in kept]).take(order, axis=1)

@@ -1,0 +1,78 @@
+"""Learning again from recent rollouts."""
+
+import numpy as np
+import pytest
+from driving import Rig, outcome, train
+from scipy import stats
+from tasks import Walk
+
+import taylorpg
+from taylorpg import SettingError
+from taylorpg.algorithms.actor import Samples
+from taylorpg.algorithms.descent import draw_minibatches
+from taylorpg.algorithms.ppo import PPO
+from taylorpg.envs.task import Task
+from taylorpg.settings import Settings
+from taylorpg.training import reuse
+from taylorpg.training.setup import architecture_for
+from taylorpg.training.view import View
+
+
+def test_weights_turn_an_earlier_policys_mean_into_the_present_ones():
+    actions = np.random.default_rng(0).normal(size=200_000)
+    then, now = stats.norm(0, 1).logpdf(actions), stats.norm(0.15, 1).logpdf(actions)
+    weighted = Samples(None, actions, actions, log_probs=then).reweighted(now).advantages
+    assert weighted.mean() == pytest.approx(0.15, abs=0.005)
+    assert Samples(None, None, np.ones(1), log_probs=np.array([-500.0])).reweighted(np.zeros(1)).advantages == 2
+
+
+def test_an_update_has_the_last_rollouts_as_they_were_played(monkeypatch):
+    rig, played, given = Rig(Walk, reuse=3, learning_rate=0.01), [], []
+    improve = PPO.update
+    monkeypatch.setattr(PPO, "update", lambda *arguments: given.append(arguments[2]) or improve(*arguments))
+    for _ in range(7):
+        before = rig.state
+        played.append((rig.update(), before.policy(rig.architecture)))
+    assert [len(samples.actions) for samples in given] == [64] * 6 + [192]
+    view = View(before, played[-1][1], played[-1][0], rig.settings, before.earlier)
+    for age, (rollout, policy) in enumerate(played[:-4:-1]):
+        for name in ("observations", "next_observations", "steps", "actions", "rewards", "terminated", "truncated"):
+            np.testing.assert_array_equal(getattr(view.rollout, name)[:, age::3], getattr(rollout, name))
+        mean = policy.act(rollout.observations[:-1].reshape(64, -1), np.zeros(64))
+        drawn = stats.norm(mean, np.exp(policy.parameters["log_std"])).logpdf(rollout.actions.reshape(64, -1))
+        np.testing.assert_allclose(given[-1].log_probs[age::3], drawn.sum(-1), atol=1e-4)
+    assert any(rollout.ended.any() for rollout, _ in played[-3:])
+
+
+def test_a_fixed_discount_counts_a_reused_rollout_once():
+    rig = Rig(Walk, reuse=3, gamma=0.9)
+    for _ in range(7):
+        rig.update()
+    counted = rig.state.discount.rewards, rig.state.discount.returns, rig.state.discount.weights, rig.state.observations
+    assert [statistics.samples for statistics in counted] == [7 * 64] * 4
+
+
+def test_reuse_takes_no_more_steps_and_spreads_them_evenly():
+    indices = draw_minibatches(np.random.default_rng(0), 64, 32, epochs=10, rollouts=4)
+    assert indices.shape == (20, 32)
+    assert set(np.bincount(indices.ravel(), minlength=256)) == {2, 3}
+
+
+def test_a_run_that_reuses_masked_rollouts_resumes_exactly():
+    options = {"env": "Taxi-v4", "reuse": 2, "updates": 6}
+    train(out="whole", **options)
+    train(out="cut", callback=lambda progress: progress.steps < 4 * 64, **options)
+    taylorpg.resume("cut", progress=False)
+    assert outcome("cut") == outcome("whole")
+
+
+def test_the_default_follows_the_size_of_a_rollout():
+    def used(**options):
+        settings = Settings.from_mapping(options)
+        with Task(Walk) as task:
+            return reuse.rollouts_used(architecture_for(task, settings), settings)
+
+    assert [used(), used(rollout=1024), used(envs=4096), used(envs=4096, reuse=3)] == [4, 2, 1, 3]
+    assert used(learner="classic") == used(recurrent=True) == 1
+    with pytest.raises(SettingError, match="Drop reuse"):
+        used(recurrent=True, reuse=2)
