@@ -25,6 +25,7 @@ ABLATION = {
     "no shortening": "discounting.bands.DOUBT=1",
     "no sweeps of the critic's head": "discounting.automatic.SWEEPS=0",
     "a short trace for the critic": "discounting.automatic.CRITIC_LAMS=0.8",
+    "no reuse": "reuse=1",
     "the classic learner": "learner='classic'",
     "order 1 in place of the ladder": "order=1",
 }

@@ -26,7 +26,7 @@ ROOT = Path(__file__).parent.parent
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT / "tests"), "PYTHONUNBUFFERED": "1"}
 COMMAND = [sys.executable, "-m", "taylorpg"]
 # Equal sizes let tests share compiled code.
-SMALL = {"envs": 4, "rollout": 16, "minibatch": 32, "epochs": 2, "workers": 1}
+SMALL = {"envs": 4, "rollout": 16, "minibatch": 32, "epochs": 2, "reuse": 1, "workers": 1}
 SMALL_FLAGS = [f"--{name}={value}" for name, value in SMALL.items()]
 
 

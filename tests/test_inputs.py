@@ -197,7 +197,7 @@ def test_predict_carries_a_memory_for_each_row():
 
 
 def test_composite_actions_are_learnt():
-    agent = train(Order, updates=25, **LEARN)
+    agent = train(Order, updates=25, reuse=2, **LEARN)
     assert taylorpg.evaluate(agent, env=Order).mean_return > 1.85
     assert agent.predict([0, 1])["kind"].tolist() == [1, 3]
     assert train(gym.vector.SyncVectorEnv([Order] * 4)).summary.steps == 256
