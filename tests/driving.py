@@ -100,8 +100,8 @@ class Rig:
         self.state = self.state._replace(episodes=self.pool.episodes)
         return rollout
 
-    def view(self, rollout):
-        return View(self.state, self.state.policy(self.architecture), rollout, self.settings)
+    def view(self, rollout, earlier=()):
+        return View(self.state, self.state.policy(self.architecture), rollout, self.settings, earlier)
 
     def update(self):
         rollout = self.collect()
