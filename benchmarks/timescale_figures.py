@@ -18,7 +18,7 @@ def final_returns(*studies):
     for name in studies:
         for entry in StudyFolder(ROOT / "studies" / name).read().entries:
             if entry.result.final_return is not None:
-                method = entry.method.replace("plain gamma", "γ ").replace("=", "= ").replace("  ", " ")
+                method = entry.method.split(" (")[0].replace("plain gamma", "γ ").replace("=", "= ").replace("  ", " ")
                 returns[entry.task].setdefault(method, []).append(entry.result.final_return)
     return returns
 
