@@ -19,6 +19,7 @@ from taylorpg import SettingError, TaskError
 from taylorpg.algorithms.descent import _mean_over_parts
 from taylorpg.envs.observations import ObservationCodec
 from taylorpg.networks.inputs import Convolution, Image, convolve
+from taylorpg.training.sampling import Sampling
 
 
 class Bars(gym.Env):
@@ -164,7 +165,7 @@ def test_the_update_sees_the_policy_that_collected_with_its_memory_and_its_image
             memory[steps[t] == 0] = 0
             acted = policy.act(observations, steps[t], memory=memory)
             np.testing.assert_allclose(policy.distribution(view.actor.units[t]).sample(None), acted, atol=1e-4)
-        sampling = own.learner._sampling
+        sampling = Sampling(*rollout.rewards.shape, own.settings.run.sequence if own is rig else None)
         inputs = sampling.samples(view.inputs)
         if own is rig:
             inputs = inputs._replace(memory=sampling.first_of_each(view.actor.memories))
