@@ -59,6 +59,7 @@ def test_returns_gradients_and_agreement_match_the_exact_ones():
     )
 
 
+@pytest.mark.acceptance
 def test_a_good_critics_estimates_match_the_returns_up_to_a_time_limit():
     def factory():
         return gym.wrappers.TimeLimit(Constant(), 6)
@@ -99,6 +100,7 @@ def test_noise_is_seldom_taken_for_a_short_discount(signal):
     assert signal or verdicts.count("cannot-tell") >= 188
 
 
+@pytest.mark.acceptance
 def test_a_short_task_is_judged_against_its_whole_episode():
     train("taylorpg.suite:Deposit-v0", out="run", order=0, updates=60, rollout=128, minibatch=128, epochs=10)
     assert cli_json("horizon", "run", "--steps=50000")["verdict"] == "too-short"

@@ -73,6 +73,7 @@ def test_the_horizon_falls_where_the_future_is_noise_and_stays_where_it_pays():
     assert horizons("taylorpg.suite:Invest-v0", steps=60_000)[-1] > 1000
 
 
+@pytest.mark.acceptance
 def test_it_waits_for_a_reward_that_the_usual_discount_gives_up():
     def choice(**options):
         agent = train(

@@ -20,6 +20,7 @@ envs = 4
 rollout = 16
 minibatch = 32
 epochs = 2
+reuse = 1
 """
 
 
@@ -51,7 +52,7 @@ def _study_file(_in_a_scratch_folder):
 
 def test_a_study_gives_what_single_runs_give(left_alone):
     assert [float(row["final_return"]) for row in table(left_alone)] == [
-        train(updates=20, seed=seed, reuse=None).summary.final_return for seed in range(3)
+        train(updates=20, seed=seed).summary.final_return for seed in range(3)
     ]
     assert (left_alone / "report.html").exists()
 
