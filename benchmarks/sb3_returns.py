@@ -1,4 +1,4 @@
-"""Final returns of TaylorPPO, or of its parent, with 8 environments, VecNormalize and otherwise SB3's defaults."""
+"""Final returns of TaylorPPO, or of its parent, with 8 environments and VecNormalize. SB3's defaults hold otherwise."""
 
 import argparse
 from concurrent.futures import ProcessPoolExecutor
@@ -20,7 +20,6 @@ TASKS = {
     "Swimmer": ("Swimmer-v5", 1_000_000),
     "Hopper": ("Hopper-v5", 100_000),
     "LunarLander": ("LunarLander-v3", 100_000),
-    "LunarLander-long": ("LunarLander-v3", 300_000),
     "CartPole": ("CartPole-v1", 50_000),
 }
 
@@ -32,12 +31,12 @@ def late_return(envs, steps):
     return np.concatenate(late).mean()
 
 
-def final_return(kind, name, seed):
+def final_return(kind, n_steps, name, seed):
     torch.set_num_threads(1)
     task, steps = TASKS[name]
     envs = make_vec_env(partial(gym.make, task), n_envs=8)
     # SB3 seeds environment i with seed + i, so seeds are spaced to share no episodes.
-    kind("MlpPolicy", VecNormalize(envs), n_steps=256, seed=8 * seed, device="cpu").learn(steps)
+    kind("MlpPolicy", VecNormalize(envs), n_steps=n_steps, seed=8 * seed, device="cpu").learn(steps)
     return late_return(envs, steps)
 
 
@@ -46,9 +45,12 @@ if __name__ == "__main__":
     parser.add_argument("tasks", nargs="*", default=list(TASKS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[400, 401, 402])
     parser.add_argument("--parent", action="store_true")
+    parser.add_argument("--n-steps", type=int, default=256, help="at 256, an update has as many steps as SB3's default")
+    parser.add_argument("--jobs", type=int, default=2)
     options = parser.parse_args()
     runs = [(name, seed) for name in options.tasks for seed in options.seeds]
-    with ProcessPoolExecutor(2) as pool:
-        scores = pool.map(partial(final_return, PPO if options.parent else TaylorPPO), *zip(*runs, strict=True))
+    with ProcessPoolExecutor(options.jobs) as pool:
+        run = partial(final_return, PPO if options.parent else TaylorPPO, options.n_steps)
+        scores = pool.map(run, *zip(*runs, strict=True))
         for (name, seed), score in zip(runs, scores, strict=True):
             print(name, seed, f"{score:.1f}", flush=True)

@@ -184,7 +184,7 @@ def test_the_critic_sees_the_picture_that_ends_an_episode_and_not_the_next_ones_
     following = rig.state.policy(rig.architecture).inputs(rollout.next_observations, rollout.steps[1:])
     expected = jax.jit(lambda network, inputs: network(inputs))(rig.state.critic.network, following)
     assert expected.std() > 0.01
-    np.testing.assert_allclose(rig.view(rollout).critic.next_outputs, expected, atol=1e-5)
+    np.testing.assert_allclose(rig.view(rollout).experience.next_values, expected, atol=1e-5)
 
 
 def test_predict_carries_a_memory_for_each_row():

@@ -36,7 +36,9 @@ def test_an_update_has_the_last_rollouts_as_they_were_played(monkeypatch):
     assert [len(samples.actions) for samples in given] == [64] * 6 + [192]
     view = View(before, played[-1][1], played[-1][0], rig.settings, before.earlier)
     for age, (rollout, policy) in enumerate(played[:-4:-1]):
-        for name in ("observations", "next_observations", "steps", "actions", "rewards", "terminated", "truncated"):
+        expected = before.critic.network(played[-1][1].inputs(rollout.next_observations, rollout.steps[1:]))
+        np.testing.assert_allclose(view.experience.next_values[:, age::3], expected, atol=1e-4)
+        for name in ("observations", "steps", "actions", "rewards", "terminated", "truncated"):
             np.testing.assert_array_equal(getattr(view.rollout, name)[:, age::3], getattr(rollout, name))
         mean = policy.act(rollout.observations[:-1].reshape(64, -1), np.zeros(64))
         drawn = stats.norm(mean, np.exp(policy.parameters["log_std"])).logpdf(rollout.actions.reshape(64, -1))

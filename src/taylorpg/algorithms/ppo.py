@@ -28,8 +28,9 @@ class PPO(ActorUpdate):
         samples, old_log_probs = rows
         policy = self.distribution(actor, samples)
         ratio = jnp.exp(policy.log_prob(samples.actions) - old_log_probs)
-        clipped = jnp.clip(ratio, 1 - self.clip, 1 + self.clip)
-        gains = jnp.minimum(ratio * samples.advantages, clipped * samples.advantages)
+        # The lesser of the plain and the clipped gain, in a form whose gradient is one choice.
+        most = samples.advantages + self.clip * jnp.abs(samples.advantages)
+        gains = jnp.where(ratio * samples.advantages > most, most, ratio * samples.advantages)
         if self.saturation_cost:
             margins = np.array([[-MEAN_MARGIN], [MEAN_MARGIN]], np.float32)
             bounds = self.architecture.interface.actions.flat_bounds + margins if self.architecture.box_size else None

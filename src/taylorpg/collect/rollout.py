@@ -58,10 +58,13 @@ class Rollout(NamedTuple):
         return self.terminated | (self.truncated & final)
 
 
+def filled_masks(parts: Sequence[Rollout]) -> list[Bool[np.ndarray, "time envs choices"]]:
+    """A part in which the task gave none allowed everything. Empty if it never gave any."""
+    size = next((part.masks.shape[-1] for part in parts if part.masks is not None), None)
+    if size is None:
+        return []
+    return [np.ones((*part.rewards.shape, size), bool) if part.masks is None else part.masks for part in parts]
+
+
 def joined_masks(parts: Sequence[Rollout], axis: int) -> Bool[np.ndarray, "time envs choices"] | None:
-    """A part in which the task gave none allowed everything."""
-    sizes = [part.masks.shape[-1] for part in parts if part.masks is not None]
-    if not sizes:
-        return None
-    masks = [np.ones((*part.rewards.shape, sizes[0]), bool) if part.masks is None else part.masks for part in parts]
-    return np.concatenate(masks, axis)
+    return np.concatenate(masks, axis) if (masks := filled_masks(parts)) else None

@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from taylorpg.discounting.bands import BandEvidence
 from taylorpg.discounting.gradients import blend, in_groups, linear_gradients, ratio, signal_and_noise
-from taylorpg.discounting.rule import Experience, Lesson, breaks, critic_metrics
+from taylorpg.discounting.rule import Experience, Lesson, breaks, critic_metrics, following
 from taylorpg.discounting.trace import LONG_LAM, SHORT_LAM
 from taylorpg.estimators.ladder import (
     GAMMAS,
@@ -61,19 +61,18 @@ class _Values:
 
     def __init__(self, experience: Experience, rewards: Float[np.ndarray, "time envs"]) -> None:
         self._errors = CentredErrors(rewards, experience.terminated)
-        self._ended = experience.terminated | experience.truncated
+        self._ended = experience.ended
         self._breaks = breaks(self._ended)
         self.centre = experience.units.mean(axis=(0, 1), dtype=np.float64)
         # In single precision the units stay in cache. Equal units still come to exactly 0.
-        self.units, self._next_units = (
-            x - self.centre.astype(np.float32) for x in (experience.units, experience.next_units[self._breaks])
+        self.units, self._final_units = (
+            x - self.centre.astype(np.float32) for x in (experience.units, experience.final_units)
         )
 
     def __call__(self, weights: Weights) -> tuple[ByRung, ByRung]:
         """The values, which have mean 0, and their TD errors."""
         values = _product(self.units.reshape(self._ended.size, -1), weights).reshape(*self._ended.shape, -1)
-        next_values = np.roll(values, -1, axis=0)
-        next_values[self._breaks] = _product(self._next_units, weights)
+        next_values = following(values, _product(self._final_units, weights), self._breaks)
         return values, self._errors(values, next_values)[0]
 
     def traced(
@@ -82,33 +81,34 @@ class _Values:
         return rung_advantages(errors[part], self._ended[part], lams)
 
     def refitted(
-        self, weights: Weights, values: ByRung, errors: ByRung, pull: PerRung
+        self, weights: Weights, values: ByRung, errors: ByRung, lams: PerRung, pull: PerRung
     ) -> tuple[Weights, ByRung, ByRung]:
-        """Weights after sweeps of least squares, with the values and the TD errors that they give.
+        """Weights after sweeps of least squares, with the critic's targets and the TD errors that they give.
 
         One rollout's trace reaches only so far. Each sweep carries values further before the actor commits itself,
         and is held back as far as the critic is seen to miss, or the environments to disagree.
         """
-        rows, count, gains = in_groups(self.units), self._ended.size, None
+        rows, count = in_groups(self.units), self._ended.size
         spectrum, basis = np.linalg.eigh((rows.swapaxes(1, 2) @ rows).sum(axis=0, dtype=np.float64) / count)
+        (misses,) = self.traced(errors, [lams])
+        missed = ratio(variance(misses), variance(values + misses))
+        gains = pull / (np.maximum(spectrum, 0)[:, None] + _RIDGE * missed + 1e-6)
         for _ in range(SWEEPS):
-            (misses,) = self.traced(errors, [CRITIC_LAMS])
-            if gains is None:
-                missed = ratio(variance(misses), variance(values + misses))
-                gains = pull / (np.maximum(spectrum, 0)[:, None] + _RIDGE * missed + 1e-6)
             slopes = basis.T @ _product(rows.swapaxes(1, 2), in_groups(misses)) * (len(rows) / count)
             slope, noise = slopes.mean(axis=0), slopes.var(axis=0) / max(len(rows) - 1, 1)
             trust = np.maximum(1 - SHRINK * ratio((gains * noise).sum(axis=0), (gains * slope**2).sum(axis=0)), 0)
             weights = weights + basis @ (gains * trust * slope)
             values, errors = self(weights)
-        return weights, values, errors
+            (misses,) = self.traced(errors, [lams])
+        return weights, values + pull * misses, errors
 
 
 class AutomaticDiscount:
     UNITS: ClassVar[tuple[str, ...]] = ("scales",)
 
-    def __init__(self, settings: DiscountSettings) -> None:
+    def __init__(self, settings: DiscountSettings, least_critic_lam: float = 0.0) -> None:
         self._lams = (SHORT_LAM, LONG_LAM) if settings.lam == AUTO else (float(settings.lam),) * 2
+        self._critic_lams = np.maximum(CRITIC_LAMS, least_critic_lam)
 
     def initial_state(self, num_envs: int) -> LadderState:
         return LadderState(np.zeros(RUNGS), np.zeros(()), np.ones(RUNGS), BandEvidence.empty())
@@ -118,7 +118,7 @@ class AutomaticDiscount:
         rewards = experience.rewards.clip(-largest, largest)
         evaluate, weights = _Values(experience, rewards), experience.head_weights * state.scales
         (values, errors), new = evaluate(weights), experience.newest
-        misses, short, long, whole = evaluate.traced(errors, [CRITIC_LAMS, *self._lams, 1.0], new)
+        misses, short, long, whole = evaluate.traced(errors, [self._critic_lams, *self._lams, 1.0], new)
         long_share = np.clip((ratio(variance(short), variance(long)) - QUIET) / QUIET, LONG_SHARE, 1)
         gradients = signal_and_noise(linear_gradients(*experience.linearised(), short + long_share * (long - short)))
         foretold = values[new] - mean(values[new])
@@ -126,12 +126,12 @@ class AutomaticDiscount:
         shares = evidence.shares(experience.time_limit, experience.progress)
 
         pull = np.maximum(shares, _LEAST_PULL)
-        weights, values, errors = evaluate.refitted(weights, values, errors, pull)
-        left, *refitted = evaluate.traced(errors, [CRITIC_LAMS, *self._lams])
+        weights, targets, errors = evaluate.refitted(weights, values, errors, self._critic_lams, pull)
         # Refitted to one rollout alone, the head has learnt the very noise that it would judge.
-        short, long = refitted if experience.rollouts > 1 else (short, long)
+        if experience.rollouts > 1:
+            short, long = evaluate.traced(errors, self._lams)
         mixture = rung_weights(shares)
-        advantages, targets = short @ (mixture * (1 - long_share)) + long @ (mixture * long_share), values + pull * left
+        advantages = short @ (mixture * (1 - long_share)) + long @ (mixture * long_share)
         # Each output is standardised, and the head rescaled so as to keep its values.
         level = mean(targets)
         scales = np.sqrt(blend(state.scales**2, variance(targets), _NEWEST_SCALE, state.evidence.updates))

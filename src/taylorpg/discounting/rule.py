@@ -8,6 +8,8 @@ from jaxtyping import Bool, Float, Int
 
 from taylorpg.expansion import Expansion
 
+Places = tuple[Int[np.ndarray, " breaks"], ...]
+
 
 class Experience(NamedTuple):
     """A rollout, with what the networks make of it."""
@@ -18,10 +20,11 @@ class Experience(NamedTuple):
     steps: Int[np.ndarray, "time envs"]
     """Since the episode began."""
     values: Float[np.ndarray, "time envs heads"]
-    next_values: Float[np.ndarray, "time envs heads"]
+    final_values: Float[np.ndarray, "breaks heads"]
+    """After each of the `breaks`, before any reset."""
     units: Float[np.ndarray, "time envs units"]
     """What the critic's head reads."""
-    next_units: Float[np.ndarray, "time envs units"]
+    final_units: Float[np.ndarray, "breaks units"]
     head_weights: Float[np.ndarray, "units heads"]
     time_limit: int | None
     progress: float
@@ -30,6 +33,14 @@ class Experience(NamedTuple):
     """Inputs for a linear stand-in for the actor, and each log-probability's gradient in the actor's outputs."""
     rollouts: int = 1
     """If earlier ones are reused, each environment has this many columns side by side, from the newest back."""
+
+    @property
+    def ended(self) -> Bool[np.ndarray, "time envs"]:
+        return self.terminated | self.truncated
+
+    @property
+    def next_values(self) -> Float[np.ndarray, "time envs heads"]:
+        return following(self.values, self.final_values, breaks(self.ended))
 
     @property
     def newest(self) -> tuple[slice, slice]:
@@ -64,9 +75,18 @@ class Discount(Protocol):
         """The values before and after each step at that expansion's γ, in the task's own units."""
 
 
-def breaks(ended: Bool[np.ndarray, "time envs"]) -> tuple[Int[np.ndarray, " breaks"], ...]:
+def breaks(ended: Bool[np.ndarray, "time envs"]) -> Places:
     """The steps after which the observation is not the one that opens the next row."""
     return np.vstack([ended[:-1], np.ones_like(ended[-1:])]).nonzero()
+
+
+def following(
+    values: Float[np.ndarray, "time envs size"], finals: Float[np.ndarray, "breaks size"], places: Places
+) -> Float[np.ndarray, "time envs size"]:
+    """The values after each step, from those before it and those after the breaks."""
+    later = np.roll(values, -1, axis=0)
+    later[places] = finals
+    return later
 
 
 def critic_metrics(

@@ -1,5 +1,6 @@
 """The actor and the critic as Equinox modules."""
 
+import operator
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -121,48 +122,28 @@ class Reading(NamedTuple):
     units: Float[np.ndarray, "time envs units"]
     """What its head reads."""
     outputs: Float[np.ndarray, "time envs outputs"]
-    next_units: Float[Array, "time envs units"]
-    """At the observation after each step, before any reset; None if those were not given."""
-    next_outputs: Float[Array, "time envs outputs"]
     memories: Float[Array, "time+1 envs memory"]
     """Before each step, and after the last."""
 
 
-class Following(NamedTuple):
-    """The observation after each step, before any reset."""
-
-    inputs: Inputs
-    ended: Bool[Array, "time envs"]
-
-
-def _encode_following(
-    network: Network, following: Following, units: Float[Array, "time envs units"]
-) -> Float[Array, "time envs units"]:
-    """Images are dear, and unless an episode has ended they are those that open the next step."""
-    if not following.inputs.images:
-        return network.encode(following.inputs)
-
-    def one_step(row: tuple[Inputs, Array, Array]) -> Array:
-        return jax.lax.cond(row[1], lambda: network.encode(row[0]), lambda: row[2])
-
-    is_new = following.ended.any(axis=1).at[-1].set(True)
-    return jax.lax.map(one_step, (following.inputs, is_new, jnp.roll(units, -1, axis=0)))
-
-
 @compiled
-def read_rollout(
-    network: Network, inputs: Inputs, after: Following | None, memory: Float[Array, "envs memory"]
-) -> Reading:
+def read_rollout(network: Network, inputs: Inputs, memory: Float[Array, "envs memory"]) -> Reading:
     # A step at a time, since a rollout's images would not fit in memory as floats.
     units = jax.lax.map(network.encode, inputs) if inputs.images else network.encode(inputs)
-    following = None if after is None else _encode_following(network, after, units)
     memories = jnp.zeros((len(units), *memory.shape))
     if network.cell is not None:
         memories = network.remember(units, inputs.starts, memory)
         units = jnp.concatenate([units, memories], axis=-1)
-        if following is not None:
-            following = jnp.concatenate([following, _batched(network.cell, following, memories)], axis=-1)
-    next_outputs = None if following is None else _batched(network.head, following)
-    return Reading(
-        units, _batched(network.head, units), following, next_outputs, jnp.concatenate([memory[None], memories])
+    return Reading(units, _batched(network.head, units), jnp.concatenate([memory[None], memories]))
+
+
+def read_steps(
+    network: Network, inputs: Inputs, memories: Float[np.ndarray, "steps memory"], size: int
+) -> Float[np.ndarray, "steps units"]:
+    """What the head reads at separate steps. However many there are, they go `size` at a time, which compiles once."""
+    count, size = len(memories), min(size, inputs.rows_at_once)
+    parts = np.resize(np.arange(count), (-(-count // size), size))
+    readings = (
+        read_rollout(network, jax.tree.map(operator.itemgetter(part[None]), inputs), memories[part]) for part in parts
     )
+    return np.concatenate([reading.units[0] for reading in readings])[:count]

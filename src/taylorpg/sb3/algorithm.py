@@ -53,7 +53,7 @@ class TaylorAlgorithm(OnPolicyAlgorithm):
             del kwargs["gamma"], given["gamma"]
         if gamma_prime is not None:
             Expansion(given.get("gamma", DEFAULT_GAMMA), gamma_prime, 0)
-        self.automatic, self._lam_given = not is_fixed and "gamma" not in given, "gae_lambda" in given
+        self.automatic = not is_fixed and "gamma" not in given
         self.gamma_prime, self.order, self._order_given = gamma_prime, order, bool(order)
         self.weighting, self.weight_order = weighting or "uniform", weight_order
         self._episode_steps = np.zeros(0, int)
@@ -65,8 +65,6 @@ class TaylorAlgorithm(OnPolicyAlgorithm):
         changed = kwargs.keys() | (kwargs.get("custom_objects") or {}).keys()
         if changed.intersection(_FIXING):
             kwargs["automatic"] = False
-        if "gae_lambda" in changed:
-            kwargs["_lam_given"] = True
         return super().load(*args, **kwargs)
 
     @property
@@ -88,7 +86,7 @@ class TaylorAlgorithm(OnPolicyAlgorithm):
         self.rollout_buffer = as_taylor_buffer(self.rollout_buffer, has_heads)
         if has_heads:
             Reader(self).require_linear_critic()
-            self.critic = LadderCritic(self, self._lam_given) if self.automatic else OrderCritic(self)
+            self.critic = LadderCritic(self) if self.automatic else OrderCritic(self)
             self.rollout_buffer.estimate = self._estimate
         if len(self._episode_steps) != self.n_envs:
             self._episode_steps = np.zeros(self.n_envs, int)

@@ -11,7 +11,7 @@ from jaxtyping import Float
 from threadpoolctl import threadpool_limits
 
 from taylorpg.discounting.automatic import AutomaticDiscount, nearest_rung
-from taylorpg.discounting.rule import Experience, critic_metrics
+from taylorpg.discounting.rule import Experience, breaks, critic_metrics
 from taylorpg.estimators import advantages
 from taylorpg.estimators.ladder import RUNGS, ladder_horizon
 from taylorpg.expansion import Expansion
@@ -19,7 +19,7 @@ from taylorpg.sb3.heads import CriticHeads, set_layer
 from taylorpg.sb3.reading import Reader
 from taylorpg.sb3.saturation import saturation_cost
 from taylorpg.sb3.saving import as_tensors, from_tensors
-from taylorpg.settings import AUTO, DiscountSettings
+from taylorpg.settings import DiscountSettings
 
 ByHead = Float[np.ndarray, "time envs heads"]
 
@@ -83,17 +83,17 @@ class Critic(ABC):
         own_weights, own_bias = self.own_layer()
         rewards = buffer.rewards - model.gamma * truncated * (following @ own_weights + own_bias)[..., 0].astype(float)
         terminated = np.vstack([buffer.episode_starts[1:], dones]).astype(bool) & ~truncated
-        values, next_values = units @ weights + biases, following @ weights + biases
+        finals = following[breaks(terminated | truncated)]
         progress = min(1 - model._current_progress_remaining, 1)
         return Experience(
             rewards,
             terminated,
             truncated,
             steps,
-            values,
-            next_values,
+            units @ weights + biases,
+            finals @ weights + biases,
             units,
-            following,
+            finals,
             weights,
             time_limit,
             progress,
@@ -154,9 +154,10 @@ class OrderCritic(Critic):
 class LadderCritic(Critic):
     """The policy's own value is kept at that of the rung nearest to the horizon."""
 
-    def __init__(self, model: Any, lam_given: bool) -> None:
+    def __init__(self, model: Any) -> None:
         super().__init__(model, RUNGS)
-        self._rule = AutomaticDiscount(DiscountSettings(lam=model.gae_lambda if lam_given else AUTO))
+        # The trainer's short traces trust the critic more than the parent's deserves.
+        self._rule = AutomaticDiscount(DiscountSettings(lam=model.gae_lambda), least_critic_lam=model.gae_lambda)
         self.state, self._time_limit, self._level = self._rule.initial_state(model.n_envs), 0, 0.0
 
     @property

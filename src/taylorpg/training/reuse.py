@@ -1,11 +1,12 @@
 """The recent rollouts that an update learns from again, beside the newest."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
-from taylorpg.collect.rollout import Rollout
+from taylorpg.collect.rollout import Rollout, filled_masks
 from taylorpg.discounting.rule import breaks
 from taylorpg.networks.architecture import Architecture
 from taylorpg.settings import Settings
@@ -16,6 +17,7 @@ MOST_ROLLOUTS, ENOUGH_STEPS, MOST_NUMBERS = 4, 16_384, 2**23
 RECENT_PART = 3
 # A checkpoint's arrays are always there, so this stands for what is not.
 _ABSENT = np.zeros((0, 0), bool)
+_BY_STEP = ("observations", "steps", "actions", "rewards", "terminated", "truncated", "is_real", "memories")
 
 
 def rollouts_used(architecture: Architecture, settings: Settings) -> int:
@@ -41,12 +43,6 @@ class Kept(NamedTuple):
         finals = rollout.next_observations[breaks(rollout.ended)]
         return cls(rollout._replace(next_observations=finals, masks=masks, final_infos=[], anchors=[]), log_probs)
 
-    def whole(self) -> Rollout:
-        rollout, masks = self.rollout, np.asarray(self.rollout.masks)
-        following = rollout.observations[1:].copy()
-        following[breaks(rollout.ended)] = rollout.next_observations
-        return rollout._replace(next_observations=following, masks=masks if masks.size else None)
-
     @classmethod
     def none_yet(cls) -> "Kept":
         return cls.of(Rollout._make([_ABSENT] * len(Rollout._fields)), _ABSENT)
@@ -57,9 +53,18 @@ def is_due(updates: int, earlier: int) -> bool:
     return 0 < RECENT_PART * earlier <= updates
 
 
-def interleaved(kept: tuple[Kept, ...]) -> tuple[Rollout, Float[np.ndarray, "time envs"]]:
+def interleaved(kept: tuple[Kept, ...]) -> Kept:
     """As more environments. Those that stand for one lie together, since they share episodes and so noise."""
-    rollout = Rollout.side_by_side([part.whole() for part in kept])
-    order = np.arange(rollout.rewards.shape[1]).reshape(len(kept), -1).T.ravel()
-    columns = (column.take(order, axis=1) if isinstance(column, np.ndarray) else column for column in rollout)
-    return Rollout._make(columns), np.hstack([part.log_probs for part in kept]).take(order, axis=1)
+
+    def woven(arrays: Sequence[np.ndarray]) -> np.ndarray:
+        time, envs, *rest = arrays[0].shape
+        return np.stack(arrays, axis=2).reshape(time, envs * len(arrays), *rest)
+
+    parts = [part if np.asarray(part.masks).size else part._replace(masks=None) for part, _ in kept]
+    columns: dict[str, Any] = {name: woven([getattr(part, name) for part in parts]) for name in _BY_STEP}
+    rollout, masks = parts[0]._replace(**columns), filled_masks(parts)
+    finals = np.concatenate([part.next_observations for part in parts])
+    # A stable sort of the breaks by their rollout gives the order in which those lie.
+    sources = np.argsort(breaks(rollout.ended)[1] % len(parts), kind="stable")
+    rollout = rollout._replace(next_observations=finals[np.argsort(sources)], masks=woven(masks) if masks else None)
+    return Kept(rollout, woven([part.log_probs for part in kept]))

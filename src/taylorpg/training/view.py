@@ -7,12 +7,17 @@ from jaxtyping import Float
 
 from taylorpg.collect.rollout import Rollout
 from taylorpg.discounting import Experience
+from taylorpg.discounting.rule import breaks
 from taylorpg.networks.distributions import Distribution
-from taylorpg.networks.modules import Following, Reading, read_rollout
+from taylorpg.networks.inputs import Inputs
+from taylorpg.networks.modules import Reading, read_rollout, read_steps
 from taylorpg.networks.policy import Policy
 from taylorpg.settings import Settings
 from taylorpg.training.reuse import Kept, interleaved
 from taylorpg.training.state import TrainState
+
+# With up to this many ends of episodes, the critic reads all that follows a rollout's breaks in one call.
+_USUAL_ENDS = 256
 
 
 class View:
@@ -26,30 +31,36 @@ class View:
     ) -> None:
         self._state, self._policy, self._newest, self._settings = state, policy, newest, settings
         self._is_plain = not (policy.architecture.convolutions or policy.architecture.recurrent)
-        self.inputs = self._newest_inputs = policy.inputs(newest.observations[:-1], newest.steps[:-1])
         self.rollouts, self.rollout, self.log_probs, memory = 1 + len(earlier), newest, None, state.critic_memory
         if earlier:
             self.rollout, self.log_probs = interleaved((self.kept, *earlier))
-            self.inputs = policy.inputs(self.rollout.observations[:-1], self.rollout.steps[:-1])
             memory = self.rollout.memories[0]
-        rollout = self.rollout
-        following = Following(policy.inputs(rollout.next_observations, rollout.steps[:-1] + 1), rollout.ended)
-        self.critic = read_rollout(state.critic.network, self.inputs, following, memory)
+        rollout, critic, places = self.rollout, state.critic.network, breaks(self.rollout.ended)
+        self.inputs = policy.inputs(rollout.observations[:-1], rollout.steps[:-1]) if earlier else self._newest_inputs
+        self.critic = read_rollout(critic, self.inputs, memory)
+        finals = rollout.next_observations if earlier else rollout.next_observations[places]
+        final_inputs, memories = policy.inputs(finals, rollout.steps[places] + 1), self.critic.memories[1:][places]
+        self._final_units = read_steps(critic, final_inputs, memories, len(memory) + _USUAL_ENDS)
+
+    @cached_property
+    def _newest_inputs(self) -> Inputs:
+        return self._policy.inputs(self._newest.observations[:-1], self._newest.steps[:-1])
 
     @property
     def experience(self) -> Experience:
         state, rollout, settings = self._state, self.rollout, self._settings
-        limit = self._policy.architecture.interface.time_limit
+        limit, head = self._policy.architecture.interface.time_limit, state.critic.network.head
+        weights = np.asarray(head.weight).T
         return Experience(
             rewards=rollout.rewards,
             terminated=rollout.true_ends(settings.discount.time_limit, limit),
             truncated=rollout.truncated,
             steps=rollout.steps[:-1],
             values=self.critic.outputs,
-            next_values=self.critic.next_outputs,
+            final_values=self._final_units @ weights + np.asarray(head.bias),
             units=self.critic.units,
-            next_units=self.critic.next_units,
-            head_weights=np.asarray(state.critic.network.head.weight).T,
+            final_units=self._final_units,
+            head_weights=weights,
             time_limit=limit,
             progress=state.updates / settings.run.updates,
             linearised=self._linearised,
@@ -62,7 +73,7 @@ class View:
 
     @cached_property
     def actor(self) -> Reading:
-        return read_rollout(self._state.actor.network, self._newest_inputs, None, self._newest.memories[0])
+        return read_rollout(self._state.actor.network, self._newest_inputs, self._newest.memories[0])
 
     @cached_property
     def actor_units(self) -> Float[np.ndarray, "time envs units"]:
