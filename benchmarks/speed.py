@@ -1,4 +1,4 @@
-"""taylorpg against its peers: `speed.py [--old CHECKOUT] [--rounds N] [CASE ...]`. A round takes about ten minutes."""
+"""taylorpg against its peers: `speed.py [--old CHECKOUT] [--rounds N] [CASE ...]`. A round takes about twenty minutes."""
 
 import argparse
 import tempfile
@@ -10,6 +10,12 @@ from timing import HEADER, measure, side_by_side
 
 PLAIN = {"gamma": 0.99, "order": 0, "lam": 0.95, "learning_rate": 3e-4}
 STUDY = "tasks = ['CartPole-v1']\nmethods = ['taylor']\nsteps = 8192"
+NATIVE_VECTOR = """
+import json, gymnasium, taylorpg
+settings = {settings}
+done = taylorpg.train(gymnasium.make_vec("CartPole-v1", settings["envs"]), progress=False, **settings).summary
+print(json.dumps(dict(steps=done.steps, final_return=done.final_return)))
+"""
 
 
 def ours(task, cores=2, source=None, **settings):
@@ -23,6 +29,12 @@ def equal(task, steps, sizes, **more):
     """At a peer's settings. Release 0.2.0 has only the classic learner, and no flag for it."""
     learner = {} if "source" in more else {"learner": "classic"}
     return partial(ours, task, steps=steps, **PLAIN | sizes | learner | more)
+
+
+def native_vector(seed):
+    """CartPole at the same settings, as the one array that Gymnasium also offers."""
+    settings = PLAIN | MLP | {"learner": "classic", "steps": 1_000_000, "seed": seed}
+    return measure(["-c", NATIVE_VECTOR.format(settings=settings)], 2)
 
 
 def peer(*arguments, cores=2):
@@ -54,7 +66,7 @@ def cases(old):
     cheetah = "HalfCheetah-v5"
     return {
         "HalfCheetah": dense(cheetah, old) | {"bare MuJoCo, one core": peer("bare", cheetah, cores=1)},
-        "CartPole": dense("CartPole-v1", old),
+        "CartPole": dense("CartPole-v1", old) | {"taylorpg, native vector": native_vector},
         "gymnax-CartPole": compiled("CartPole-v1", 2_000_000),
         "gymnax-Pendulum": compiled("Pendulum-v1", 1_000_000),
         "images": {"taylorpg": equal("peers:Frames-v0", 20_480, CNN), "SB3": peer("sb3", "Frames-v0", "Cnn", 20_480)},
@@ -63,6 +75,7 @@ def cases(old):
             "SB3": peer("sb3", "CartPole-v1", "MlpLstm", 40_960),
         },
         "defaults": both(partial(ours, cheetah, steps=500_000), old),
+        "defaults-CartPole": both(partial(ours, "CartPole-v1", steps=500_000), old),
         "one-update": both(partial(ours, "CartPole-v1", steps=4096), old),
         "study": both(study, old),
         "long-run": {f"{steps:,} steps": partial(ours, "CartPole-v1", steps=steps) for steps in (300_000, 3_000_000)},

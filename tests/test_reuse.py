@@ -11,6 +11,7 @@ from taylorpg import SettingError
 from taylorpg.algorithms.actor import Samples
 from taylorpg.algorithms.descent import draw_minibatches
 from taylorpg.algorithms.ppo import PPO
+from taylorpg.algorithms.trpo import TRPO
 from taylorpg.envs.task import Task
 from taylorpg.settings import Settings
 from taylorpg.training import reuse
@@ -78,3 +79,19 @@ def test_the_default_follows_the_size_of_a_rollout():
     assert used(learner="classic") == used(recurrent=True) == 1
     with pytest.raises(SettingError, match="Drop reuse"):
         used(recurrent=True, reuse=2)
+
+
+@pytest.mark.acceptance
+def test_trpo_keeps_to_its_region_on_all_that_it_reuses(monkeypatch):
+    rig, kls, improve = Rig(Walk, algo="trpo", reuse=2, rollout=256), [], TRPO.update
+
+    def update(trpo, actor, samples, *others):
+        result = improve(trpo, actor, samples, *others)
+        old, new = (trpo.distribution(own.network, samples) for own in (actor, result[0]))
+        kls.append(float(old.kl(new).mean()))
+        return result
+
+    monkeypatch.setattr(TRPO, "update", update)
+    for _ in range(5):
+        rig.update()
+    assert 0.003 < min(kls[3:]) <= max(kls[3:]) <= 0.01

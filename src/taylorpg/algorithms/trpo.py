@@ -17,14 +17,18 @@ CG_STEPS = 10
 DAMPING = 0.1
 BACKTRACKS = 10
 SHRINK = 0.8
+# The curvature is most of the cost, so when rollouts are reused it is measured on one sample in this many.
+CURVATURE_STRIDE = 5
 
 Vector = Float[Array, " parameters"]
 Objective = Callable[[Vector], Float[Array, ""]]
 
 
-def trust_region_step(gain: Objective, kl: Objective, start: Vector, max_kl: float) -> tuple[Vector, Bool[Array, ""]]:
+def trust_region_step(
+    gain: Objective, kl: Objective, start: Vector, max_kl: float, rough_kl: Objective | None = None
+) -> tuple[Vector, Bool[Array, ""]]:
     """New parameters that raise `gain` and keep `kl` within `max_kl`, or `start`; and which of the two."""
-    _, hessian_times = jax.linearize(jax.grad(kl), start)
+    _, hessian_times = jax.linearize(jax.grad(rough_kl or kl), start)
 
     def curvature_times(vector: Vector) -> Vector:
         return hessian_times(vector) + DAMPING * vector
@@ -64,7 +68,9 @@ class TRPO(ActorUpdate):
         start, unravel = ravel_pytree(actor.network)
         old = self.distribution_of_all(actor.network, samples)
         old_log_probs = old.log_prob(samples.actions)
+        stride = 1 if samples.log_probs is None else CURVATURE_STRIDE
         samples = samples.reweighted(old_log_probs)
+        some = jax.tree.map(lambda column: column[::stride], samples)
 
         def gain(parameters: Vector) -> Float[Array, ""]:
             policy = self.distribution_of_all(unravel(parameters), samples)
@@ -75,7 +81,11 @@ class TRPO(ActorUpdate):
         def kl(parameters: Vector) -> Float[Array, ""]:
             return jnp.mean(old.kl(self.distribution_of_all(unravel(parameters), samples)))
 
-        parameters, accepted = trust_region_step(gain, kl, start, self.max_kl)
+        def rough_kl(parameters: Vector) -> Float[Array, ""]:
+            before, after = (self.distribution_of_all(own, some) for own in (actor.network, unravel(parameters)))
+            return jnp.mean(before.kl(after))
+
+        parameters, accepted = trust_region_step(gain, kl, start, self.max_kl, rough_kl)
         return actor._replace(network=unravel(parameters)), {
             "policy_loss": -gain(parameters),
             "kl": kl(parameters),
