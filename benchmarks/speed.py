@@ -1,4 +1,4 @@
-"""taylorpg against its peers: `speed.py [--old CHECKOUT] [--rounds N] [CASE ...]`. A round takes about twenty minutes."""
+"""taylorpg against its peers: `speed.py [--old CHECKOUT] [--rounds N] [CASE ...]`. A round takes 20 minutes."""
 
 import argparse
 import tempfile

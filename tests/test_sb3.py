@@ -291,6 +291,14 @@ def test_the_automatic_horizon_is_the_default_and_is_short_where_the_future_is_n
         assert TaylorPPO("MlpPolicy", envs, **given).expansion == taylorpg.Expansion(0.99, 1, 1)
 
 
+def test_the_automatic_horizon_takes_the_parents_trace():
+    def advantages(**options):
+        model = TaylorPPO("MlpPolicy", make_vec_env(Tape, 2), **SMALL | options).learn(1)
+        return model.rollout_buffer.advantages.tolist()
+
+    assert advantages() == advantages(gae_lambda=0.95) != advantages(gae_lambda=0.8)
+
+
 def test_the_automatic_horizon_sees_the_true_steps_and_raw_rewards_through_vecnormalize(monkeypatch):
     seen, estimate = [], AutomaticDiscount.estimate
     monkeypatch.setattr(AutomaticDiscount, "estimate", lambda *given: seen.append(given[2]) or estimate(*given))

@@ -54,8 +54,9 @@ def test_the_example_study_goes_from_file_to_report_and_swimmer_gains_from_looki
     assert "taylor against plain" in Path("out/report.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize(("name", "target"), [("Offers", 220), ("Invest", 1653)])
-def test_the_changed_import_gets_four_fifths_of_the_way(name, target):
+@pytest.mark.parametrize(("name", "target"), [("Offers", 220), ("Invest", 1653), ("LunarLander", 0)])
+def test_the_changed_import_learns(name, target):
+    # Four fifths of the way on the suite's tasks. A lander that only hovers scores about −50.
     line = python(ROOT / "benchmarks/sb3_returns.py", name, "--seeds", "400", timeout=3600).stdout
     print(line)
     assert float(line.split()[-1]) > target
