@@ -23,7 +23,7 @@ def test_the_page_on_your_own_task_runs():
     python("-c", "\n".join(programs))
 
 
-@pytest.mark.parametrize("page", ["docs/tasks.md", "docs/training.md"])
+@pytest.mark.parametrize("page", [pytest.param("docs/tasks.md", marks=pytest.mark.acceptance), "docs/training.md"])
 def test_the_examples_run(page, monkeypatch):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     for line in "".join(blocks(page, "sh")).splitlines():

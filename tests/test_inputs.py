@@ -126,7 +126,7 @@ def test_images_are_told_by_their_shape_and_stay_as_small_as_they_are(shape, dty
     assert not image or (rows.nbytes, codec.split(rows)[1][0].sum()) == (sample.nbytes, pytest.approx(sample.sum()))
 
 
-@pytest.mark.parametrize("with_flip", [False, True])
+@pytest.mark.parametrize("with_flip", [pytest.param(False, marks=pytest.mark.acceptance), True])
 def test_an_image_is_read_alone_or_in_a_dict(with_flip):
     agent = train(lambda: Bars(with_flip=with_flip), updates=30, **LEARN)
     assert "image0_weight0" in agent.policy.parameters
@@ -228,7 +228,9 @@ def test_each_resumes_exactly_with_any_workers_and_is_diagnosed(kind):
         assert taylorpg.horizon("run", env=factory, steps=3200).verdict.name == "long-enough"
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=[pytest.mark.acceptance] * (kind == "both, by TRPO")) for kind in KINDS]
+)
 def test_an_exported_agent_gives_the_actions_of_predict(kind):
     factory, options = KINDS[kind]
     agent, env, rng = train(factory, out="run", learning_rate=0.01, **options), factory(), np.random.default_rng(0)

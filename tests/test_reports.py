@@ -52,6 +52,7 @@ def test_a_study_report_copes_with_little_data(seeds, score, says):
 
 
 @pytest.mark.filterwarnings("error")
+@pytest.mark.acceptance
 def test_a_run_report_copes_with_no_episodes_and_no_updates():
     train(Constant, out="run", advantage="window", callback=lambda progress: False)
     text = text_of("run")

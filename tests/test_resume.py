@@ -36,7 +36,7 @@ def checkpoints(run="run"):
         {"algo": "trpo", "weighting": "full"},
         {"time_limit": "observe"},
         {"env": "Hopper-v5"},
-        {"env": "Ant-v5"},
+        pytest.param({"env": "Ant-v5"}, marks=pytest.mark.acceptance),
         {"env": "CartPole-v1"},
     ],
     ids=str,
@@ -51,7 +51,12 @@ def test_two_updates_and_two_more_equal_four(options):
 
 @pytest.mark.parametrize(
     ("number", "after", "code"),
-    [(signal.SIGKILL, 0, -9), (signal.SIGKILL, 6, -9), (signal.SIGTERM, 6, 143), (signal.SIGINT, 6, 130)],
+    [
+        (signal.SIGKILL, 0, -9),
+        (signal.SIGKILL, 6, -9),
+        pytest.param(signal.SIGTERM, 6, 143, marks=pytest.mark.acceptance),
+        (signal.SIGINT, 6, 130),
+    ],
 )
 def test_a_signalled_run_resumes_to_the_same_result(number, after, code):
     train(out="whole", updates=40)

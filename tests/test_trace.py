@@ -95,6 +95,7 @@ def test_the_long_trace_is_taken_only_where_the_short_one_misses_the_reward():
     assert late_share(lambda: Echo(0)) < 0.5
 
 
+@pytest.mark.acceptance
 def test_the_share_does_not_depend_on_units():
     def rescaled():
         return TransformReward(TransformObservation(Walk(), lambda x: 1e6 * x, None), lambda reward: 1e-6 * reward)
