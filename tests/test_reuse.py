@@ -12,6 +12,7 @@ from taylorpg.algorithms.actor import Samples
 from taylorpg.algorithms.descent import draw_minibatches
 from taylorpg.algorithms.ppo import PPO
 from taylorpg.algorithms.trpo import TRPO
+from taylorpg.discounting.rule import breaks
 from taylorpg.envs.task import Task
 from taylorpg.settings import Settings
 from taylorpg.training import reuse
@@ -44,6 +45,8 @@ def test_an_update_has_the_last_rollouts_as_they_were_played(monkeypatch):
         mean = policy.act(rollout.observations[:-1].reshape(64, -1), np.zeros(64))
         drawn = stats.norm(mean, np.exp(policy.parameters["log_std"])).logpdf(rollout.actions.reshape(64, -1))
         np.testing.assert_allclose(given[-1].log_probs[age::3], drawn.sum(-1), atol=1e-4)
+    finals = np.stack([rollout.next_observations for rollout, _ in played[:-4:-1]], axis=2).reshape(16, 12, -1)
+    np.testing.assert_array_equal(view.rollout.next_observations, finals[breaks(view.rollout.ended)])
     assert any(rollout.ended.any() for rollout, _ in played[-3:])
 
 
