@@ -1,7 +1,7 @@
 """The default with some of its constants changed: for tuning, and for the ablation in docs/results.md.
 
     tune.py                                                       the ablation
-    tune.py --seeds 0 1 --tasks Hopper-v5=1e6 --arm "training.pace.TARGET_KL=0.02 epochs=5"
+    tune.py --seeds 0 1 --tasks Hopper-v5=1e6 --arm "training.pace.TOP_PACE=1 epochs=5"
 
 ID=STEPS:STOP ends a run of STEPS early. An arm is a list of settings, and of constants named by their module.
 Each run is in this process, which so compiles once for all of them; start one such process for each core.

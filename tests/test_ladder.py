@@ -46,8 +46,8 @@ def test_shares_are_a_discount_curve():
 
 def test_the_critic_learns_the_exact_values_and_the_actor_is_given_the_exact_advantages():
     # The actor is all but frozen, so that the head's sweeps alone must find the uniform policy's values.
-    rig = Rig(Tabular, rollout=1000, reuse=4, minibatch=4000, epochs=1, learning_rate=1e-9)
-    for _ in range(14):
+    rig = Rig(Tabular, rollout=3000, reuse=3, minibatch=12000, epochs=1, learning_rate=1e-9)
+    for _ in range(6):
         rig.update()
     view, rule = rig.view(rig.collect(), rig.state.earlier), choose_discount(rig.settings.discount)
     rollout, experience = view.rollout, view.experience

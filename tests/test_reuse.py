@@ -16,6 +16,7 @@ from taylorpg.discounting.rule import breaks
 from taylorpg.envs.task import Task
 from taylorpg.settings import Settings
 from taylorpg.training import reuse
+from taylorpg.training.reuse import interleaved
 from taylorpg.training.setup import architecture_for
 from taylorpg.training.view import View
 
@@ -43,10 +44,11 @@ def test_an_update_has_the_last_rollouts_as_they_were_played(monkeypatch):
         for name in ("observations", "steps", "actions", "rewards", "terminated", "truncated"):
             np.testing.assert_array_equal(getattr(view.rollout, name)[:, age::3], getattr(rollout, name))
         mean = policy.act(rollout.observations[:-1].reshape(64, -1), np.zeros(64))
-        drawn = stats.norm(mean, np.exp(policy.parameters["log_std"])).logpdf(rollout.actions.reshape(64, -1))
-        np.testing.assert_allclose(given[-1].log_probs[age::3], drawn.sum(-1), atol=1e-4)
+        normal, actions = stats.norm(mean, np.exp(policy.parameters["log_std"])), rollout.actions.reshape(64, -1)
+        drawn = np.select([actions < -1, actions > 1], [normal.cdf(-1), normal.sf(1)], normal.pdf(actions))
+        np.testing.assert_allclose(np.exp(given[-1].log_probs[age::3]), drawn.prod(-1), atol=3e-4)
     finals = np.stack([rollout.next_observations for rollout, _ in played[:-4:-1]], axis=2).reshape(16, 12, -1)
-    np.testing.assert_array_equal(view.rollout.next_observations, finals[breaks(view.rollout.ended)])
+    np.testing.assert_array_equal(interleaved((view.kept, *before.earlier)).finals, finals[breaks(view.rollout.ended)])
     assert any(rollout.ended.any() for rollout, _ in played[-3:])
 
 

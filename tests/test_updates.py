@@ -12,7 +12,9 @@ from taylorpg.algorithms.ppo import PPO
 from taylorpg.algorithms.trpo import DAMPING, TRPO, trust_region_step
 from taylorpg.networks.distributions import Categorical, Gaussian
 from taylorpg.networks.inputs import Inputs
+from taylorpg.settings import OptimiserSettings
 from taylorpg.storage.run import RunFolder
+from taylorpg.training.pace import next_pace
 
 
 def test_the_gaussian_agrees_with_scipy():
@@ -21,6 +23,30 @@ def test_the_gaussian_agrees_with_scipy():
     assert first.log_prob(np.array([3.0])) == pytest.approx(p.logpdf(3))
     assert first.entropy() == pytest.approx(p.entropy())
     assert first.kl(second) == pytest.approx(p.expect(lambda x: p.logpdf(x) - q.logpdf(x)))
+
+
+def test_all_that_lies_beyond_a_bound_is_one_outcome():
+    bounds, normal = np.array([[-1.0], [0.5]]), stats.norm(0.2, 0.7)
+    found = Gaussian(np.array([0.2]), np.log([0.7])).log_prob(np.array([[-9], [-1.1], [0.1], [0.6], [4]]), bounds)
+    expected = [normal.cdf(-1)] * 2 + [normal.pdf(0.1)] + [normal.sf(0.5)] * 2
+    np.testing.assert_allclose(np.exp(found), expected, atol=1.5e-4)
+
+
+def test_clipped_actions_give_the_same_gradient_with_less_noise():
+    mean, std, bounds = 0.9, 0.5, np.array([[-1e18], [1]], "f")
+    actions = stats.norm(mean, std).ppf(np.linspace(0, 1, 4001)[1:-1, None]).astype("f")
+    rewards = np.minimum(actions[:, 0], 1) - np.minimum(actions, 1).mean()
+
+    def gradients(bounds):
+        def log_probs(parameters):
+            return Gaussian(parameters[:1], parameters[1:]).log_prob(actions, bounds)
+
+        return rewards[:, None] * jax.jit(jax.jacfwd(log_probs))(np.array([mean, np.log(std)], "f"))
+
+    # The derivatives of E min(action, 1), in the mean and in the logarithm of the deviation.
+    exact = stats.norm.cdf((1 - mean) / std), -std * stats.norm.pdf((1 - mean) / std)
+    np.testing.assert_allclose(gradients(bounds).mean(axis=0), exact, atol=0.01)
+    assert (gradients(bounds).var(axis=0) < gradients(None).var(axis=0)).all()
 
 
 def test_uneven_categoricals_agree_with_scipy():
@@ -135,7 +161,7 @@ def test_another_discount_compiles_nothing(options, caplog):
         assert "Compiling" in caplog.text
 
 
-def test_the_actors_step_follows_the_kl_below_the_schedule():
+def test_the_actors_step_follows_the_kl():
     def rows(**options):
         seen = []
         train(updates=12, epochs=10, learning_rate=0.1, schedule="constant", callback=seen.append, **options)
@@ -143,8 +169,15 @@ def test_the_actors_step_follows_the_kl_below_the_schedule():
 
     adaptive, classic = rows(), rows(learner="classic")
     assert classic[:, 1] == pytest.approx(0.1)
-    assert adaptive[:, 1].max() == pytest.approx(0.1)
     assert np.median(adaptive[6:, 0]) < 0.1 < np.median(classic[6:, 0])
+
+
+@pytest.mark.parametrize(
+    ("actions", "pace", "kl", "expected"),
+    [(1, 1, 0, 1.5), (1, 1.5, 0, 2), (1, 2, 0.07, 1.414), (1, 1, 0.16, 0.5), (17, 1, 0.1, 1), (17, 0.8, 0.05, 1)],
+)
+def test_the_pace_leaves_the_schedule_only_for_a_low_or_high_kl(actions, pace, kl, expected):
+    assert next_pace(OptimiserSettings(), actions, pace, kl) == pytest.approx(expected, abs=0.005)
 
 
 def test_the_cosine_schedule():

@@ -2,7 +2,6 @@
 
 from taylorpg.algorithms.ppo import PPO
 from taylorpg.algorithms.trpo import TRPO
-from taylorpg.discounting.saturation import SATURATION_COST
 from taylorpg.networks.architecture import Architecture
 from taylorpg.settings import OptimiserSettings
 
@@ -10,10 +9,4 @@ from taylorpg.settings import OptimiserSettings
 def choose_algorithm(architecture: Architecture, settings: OptimiserSettings) -> PPO | TRPO:
     if settings.algo == "trpo":
         return TRPO(architecture, settings.entropy_bonus, settings.max_kl)
-    return PPO(
-        architecture,
-        settings.entropy_bonus,
-        settings.clip,
-        settings.max_grad_norm,
-        SATURATION_COST * settings.is_adaptive,
-    )
+    return PPO(architecture, settings.entropy_bonus, settings.clip, settings.max_grad_norm, settings.is_adaptive)

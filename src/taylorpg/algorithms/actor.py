@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float
 
 from taylorpg.arrays import Array
 from taylorpg.networks.architecture import Architecture
+from taylorpg.networks.distributions import Actions, Distribution, PerSample
 from taylorpg.networks.inputs import Inputs
 from taylorpg.networks.modules import Network
 
@@ -50,6 +51,10 @@ class ActorUpdate:
         one = jax.checkpoint(lambda inputs: actor(jax.tree.map(lambda array: array[None], inputs))[0])
         outputs = jax.lax.map(one, samples.inputs, batch_size=samples.inputs.rows_at_once)
         return self.architecture.distribution(outputs, actor.log_std, samples.masks)
+
+    def log_prob(self, policy: Distribution, actions: Actions) -> PerSample:
+        """As this update counts it, and so as `Samples.log_probs` must."""
+        return policy.log_prob(actions)
 
     def objective(self, gains: Float[Array, "*batch"], policy: Any) -> Float[Array, ""]:
         bonus = self.entropy_bonus * jnp.mean(policy.entropy()) if self.entropy_bonus else 0.0

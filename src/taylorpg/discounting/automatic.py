@@ -1,6 +1,5 @@
 """gamma "auto": the critic learns every rung of a ladder, and the actor heeds the bands that the data bear out."""
 
-from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -75,22 +74,16 @@ class _Values:
         next_values = following(values, _product(self._final_units, weights), self._breaks)
         return values, self._errors(values, next_values)[0]
 
-    def traced(
-        self, errors: ByRung, lams: Sequence[float | PerRung], part: tuple[slice, slice] = np.s_[:, :]
-    ) -> Float[np.ndarray, "lams time envs rungs"]:
-        return rung_advantages(errors[part], self._ended[part], lams)
-
     def refitted(
-        self, weights: Weights, values: ByRung, errors: ByRung, lams: PerRung, pull: PerRung
+        self, weights: Weights, values: ByRung, misses: ByRung, lams: PerRung, pull: PerRung
     ) -> tuple[Weights, ByRung, ByRung]:
-        """Weights after sweeps of least squares, with the critic's targets and the TD errors that they give.
+        """Weights after sweeps of least squares, with their values and by how much those miss their traces.
 
         One rollout's trace reaches only so far. Each sweep carries values further before the actor commits itself,
         and is held back as far as the critic is seen to miss, or the environments to disagree.
         """
         rows, count = in_groups(self.units), self._ended.size
         spectrum, basis = np.linalg.eigh((rows.swapaxes(1, 2) @ rows).sum(axis=0, dtype=np.float64) / count)
-        (misses,) = self.traced(errors, [lams])
         missed = ratio(variance(misses), variance(values + misses))
         gains = pull / (np.maximum(spectrum, 0)[:, None] + _RIDGE * missed + 1e-6)
         for _ in range(SWEEPS):
@@ -99,15 +92,15 @@ class _Values:
             trust = np.maximum(1 - SHRINK * ratio((gains * noise).sum(axis=0), (gains * slope**2).sum(axis=0)), 0)
             weights = weights + basis @ (gains * trust * slope)
             values, errors = self(weights)
-            (misses,) = self.traced(errors, [lams])
-        return weights, values + pull * misses, errors
+            (misses,) = rung_advantages(errors, self._ended, [lams])
+        return weights, values, misses
 
 
 class AutomaticDiscount:
     UNITS: ClassVar[tuple[str, ...]] = ("scales",)
 
     def __init__(self, settings: DiscountSettings, least_critic_lam: float = 0.0) -> None:
-        self._lams = (SHORT_LAM, LONG_LAM) if settings.lam == AUTO else (float(settings.lam),) * 2
+        self._lams: tuple[float, ...] = (SHORT_LAM, LONG_LAM) if settings.lam == AUTO else (float(settings.lam),)
         self._critic_lams = np.maximum(CRITIC_LAMS, least_critic_lam)
 
     def initial_state(self, num_envs: int) -> LadderState:
@@ -118,25 +111,27 @@ class AutomaticDiscount:
         rewards = experience.rewards.clip(-largest, largest)
         evaluate, weights = _Values(experience, rewards), experience.head_weights * state.scales
         (values, errors), new = evaluate(weights), experience.newest
-        misses, short, long, whole = evaluate.traced(errors, [self._critic_lams, *self._lams, 1.0], new)
-        long_share = np.clip((ratio(variance(short), variance(long)) - QUIET) / QUIET, LONG_SHARE, 1)
-        gradients = signal_and_noise(linear_gradients(*experience.linearised(), short + long_share * (long - short)))
-        foretold = values[new] - mean(values[new])
+        misses, *traces = rung_advantages(errors, experience.ended, [self._critic_lams, *self._lams])
+        (whole,) = rung_advantages(errors[new], experience.ended[new], [1.0])
+        short, long = traces[0], traces[-1]
+        long_share = np.clip((ratio(variance(short[new]), variance(long[new])) - QUIET) / QUIET, LONG_SHARE, 1)
+        gains = short[new] + long_share * (long[new] - short[new])
+        gradients = signal_and_noise(linear_gradients(*experience.linearised(), gains))
+        foretold, missed = values[new] - mean(values[new]), misses[new]
         evidence = state.evidence.updated(foretold, foretold + whole, gradients, experience)
         shares = evidence.shares(experience.time_limit, experience.progress)
 
         pull = np.maximum(shares, _LEAST_PULL)
-        weights, targets, errors = evaluate.refitted(weights, values, errors, self._critic_lams, pull)
-        # Refitted to one rollout alone, the head has learnt the very noise that it would judge.
-        if experience.rollouts > 1:
-            short, long = evaluate.traced(errors, self._lams)
-        mixture = rung_weights(shares)
+        # Reuse carries values further too. With both, a run settles on the first habit that pays.
+        if experience.rollouts == 1:
+            weights, values, misses = evaluate.refitted(weights, values, misses, self._critic_lams, pull)
+        targets, mixture = values + pull * misses, rung_weights(shares)
         advantages = short @ (mixture * (1 - long_share)) + long @ (mixture * long_share)
         # Each output is standardised, and the head rescaled so as to keep its values.
         level = mean(targets)
         scales = np.sqrt(blend(state.scales**2, variance(targets), _NEWEST_SCALE, state.evidence.updates))
         head = ratio(weights, scales), ratio(-evaluate.centre @ weights - level, scales)
-        metrics = critic_metrics(ratio(foretold, scales), ratio(foretold + misses, scales))
+        metrics = critic_metrics(ratio(foretold, scales), ratio(foretold + missed, scales))
         metrics |= {"horizon": ladder_horizon(shares)} | {f"share_{rung}": shares[rung] for rung in range(RUNGS)}
         lesson = Lesson(
             ratio(advantages - advantages.mean(), advantages.std()), ratio(targets - level, scales), metrics, head

@@ -14,6 +14,12 @@ _NEVER = -1e9
 Actions = Float[Array, "*batch entries"]
 PerSample = Float[Array, "*batch"]
 PerChoice = Float[Array, "*batch entries choices"]
+Bounds = Float[Array, "2 entries"]
+
+
+def _log_normal_cdf(scores: Array) -> Array:
+    """The logistic fit of Bowling and others (2009). It is within 0.00015 of the chance, and far cheaper."""
+    return -library_of(scores).xp.logaddexp(0, -scores * (1.5976 + 0.07056 * scores**2))
 
 
 class Gaussian(NamedTuple):
@@ -24,9 +30,15 @@ class Gaussian(NamedTuple):
         """The action for standard normal `noise`; without any, the likeliest."""
         return self.mean if noise is None else self.mean + library_of(self.log_std).xp.exp(self.log_std) * noise
 
-    def log_prob(self, actions: Actions) -> PerSample:
-        scores = (actions - self.mean) * library_of(self.mean).xp.exp(-self.log_std)
-        return -0.5 * (scores**2).sum(-1) - (self.log_std + _HALF_LOG_TAU).sum()
+    def log_prob(self, actions: Actions, bounds: Bounds | None = None) -> PerSample:
+        """With `bounds`, of the clipped action: all that lies beyond one is a single outcome, as it is to the task."""
+        xp = library_of(self.mean).xp
+        played = actions if bounds is None else xp.clip(actions, *bounds)
+        scores = (played - self.mean) * xp.exp(-self.log_std)
+        if bounds is None:
+            return -0.5 * (scores**2).sum(-1) - (self.log_std + _HALF_LOG_TAU).sum()
+        side, density = xp.sign(played - actions), -0.5 * scores**2 - self.log_std - _HALF_LOG_TAU
+        return xp.where(side == 0, density, _log_normal_cdf(side * scores)).sum(-1)
 
     def residuals(self, actions: Actions) -> Float[Array, "*batch outputs"]:
         """The gradient of `log_prob` in the mean, in units of the standard deviation."""
@@ -35,7 +47,7 @@ class Gaussian(NamedTuple):
     def entropy(self) -> Float[Array, ""]:
         return (self.log_std + 0.5 + _HALF_LOG_TAU).sum()
 
-    def saturation(self, bounds: Float[Array, "2 entries"], logit_bound: Scalar) -> PerSample:
+    def saturation(self, bounds: Bounds, logit_bound: Scalar) -> PerSample:
         """The squared distance by which the mean lies outside `bounds`."""
         return ((self.mean - library_of(self.mean).xp.clip(self.mean, *bounds)) ** 2).sum(-1)
 
@@ -79,7 +91,7 @@ class Categorical(NamedTuple):
         )
         return logits.argmax(-1).astype(np.float32)
 
-    def log_prob(self, actions: Actions) -> PerSample:
+    def log_prob(self, actions: Actions, bounds: Bounds | None = None) -> PerSample:
         return (self._chosen(actions) * self._log_probs()).sum((-2, -1))
 
     def residuals(self, actions: Actions) -> Float[Array, "*batch outputs"]:
@@ -89,7 +101,7 @@ class Categorical(NamedTuple):
     def entropy(self) -> PerSample:
         return -self._expectation(self._log_probs())
 
-    def saturation(self, bounds: Float[Array, "2 entries"], logit_bound: Scalar) -> PerSample:
+    def saturation(self, bounds: Bounds, logit_bound: Scalar) -> PerSample:
         """The squared distance by which the logits lie outside ±`logit_bound`."""
         xp = library_of(self.logits).xp
         return (xp.maximum(xp.where(self.possible, xp.abs(self.logits), 0) - logit_bound, 0) ** 2).sum((-2, -1))
@@ -120,9 +132,9 @@ class Mixed(NamedTuple):
         normal, gumbel = (None, None) if noise is None else self._split(noise)
         return np.concatenate([self.box.sample(normal), self.choice.sample(gumbel)], -1, dtype=np.float32)
 
-    def log_prob(self, actions: Actions) -> PerSample:
+    def log_prob(self, actions: Actions, bounds: Bounds | None = None) -> PerSample:
         continuous, discrete = self._split(actions)
-        return self.box.log_prob(continuous) + self.choice.log_prob(discrete)
+        return self.box.log_prob(continuous, bounds) + self.choice.log_prob(discrete)
 
     def residuals(self, actions: Actions) -> Float[Array, "*batch outputs"]:
         continuous, discrete = self._split(actions)
@@ -131,7 +143,7 @@ class Mixed(NamedTuple):
     def entropy(self) -> PerSample:
         return self.box.entropy() + self.choice.entropy()
 
-    def saturation(self, bounds: Float[Array, "2 entries"], logit_bound: Scalar) -> PerSample:
+    def saturation(self, bounds: Bounds, logit_bound: Scalar) -> PerSample:
         return self.box.saturation(bounds, logit_bound) + self.choice.saturation(bounds, logit_bound)
 
     def kl(self, other: "Mixed") -> PerSample:

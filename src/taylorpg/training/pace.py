@@ -7,8 +7,10 @@ import numpy as np
 from taylorpg.algorithms.descent import StepSize
 from taylorpg.settings import OptimiserSettings
 
-# The KL is a sum over the entries of an action, so with many it may be larger.
-TARGET_KL, KL_PER_ACTION = 0.04, 0.008
+# Above this KL the actor slows down. It is a sum over the entries of an action, so with many it may be larger.
+HIGH_KL, KL_PER_ACTION = 0.04, 0.008
+# The actor goes faster than the schedule only while the KL is below this, and at most so many times.
+LOW_KL, TOP_PACE = 0.035, 2.0
 CRITIC_PACE = 2.0
 # The noise learns at these shares of the first rate as the run begins and as it ends. Cut early, it stalls the means.
 NOISE_PACES = 0.1, 0.9
@@ -27,14 +29,15 @@ def step_sizes(settings: OptimiserSettings, inputs: int, progress: float, pace: 
     if not settings.is_adaptive:
         return (StepSize(*np.full(3, rate, np.float32)),) * 2
     first, noise = math.sqrt(USUAL_INPUTS / inputs), settings.learning_rate * np.interp(progress, (0, 1), NOISE_PACES)
-    actor = np.float32(pace) * np.array([rate, rate * min(first, 1), noise], np.float32)
+    actor = np.array([pace * rate, pace * rate * min(first, 1), min(pace, 1) * noise], np.float32)
     critic = CRITIC_PACE * np.array([rate, rate * first, 0], np.float32)
     return StepSize(*actor), StepSize(*critic)
 
 
 def next_pace(settings: OptimiserSettings, box_size: int, pace: float, kl: float) -> float:
-    """The share of the schedule that the actor takes. The schedule is a ceiling, below which it follows the KL."""
+    """The multiple of the schedule that the actor takes. It is 1 unless the KL is high or low."""
     if not settings.is_adaptive or settings.algo != "ppo":
         return pace
-    target = max(TARGET_KL, KL_PER_ACTION * box_size)
-    return min(1.0, pace * min(max(math.sqrt(target / max(kl, 1e-12)), 0.5), 1.5))
+    targets = np.array([LOW_KL, max(HIGH_KL, KL_PER_ACTION * box_size)])
+    least, most = pace * np.sqrt(targets / max(kl, 1e-12)).clip(0.5, 1.5)
+    return float(min(np.clip(1.0, least, most), TOP_PACE))

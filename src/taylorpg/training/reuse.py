@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Shaped
 
 from taylorpg.collect.rollout import Rollout, filled_masks
 from taylorpg.discounting.rule import breaks
@@ -31,21 +31,28 @@ def rollouts_used(architecture: Architecture, settings: Settings) -> int:
 
 
 class Kept(NamedTuple):
-    """A rollout as a tree of arrays. Of `next_observations` it has only those that do not open the next step."""
+    """A rollout as a tree of arrays."""
 
     rollout: Rollout
+    """Without `next_observations`, most of which open the next step."""
+    finals: Shaped[np.ndarray, "breaks size"]
     log_probs: Float[np.ndarray, "time envs"]
     """Of its actions, under the policy that drew them."""
 
     @classmethod
     def of(cls, rollout: Rollout, log_probs: Float[np.ndarray, "time envs"]) -> "Kept":
         masks = _ABSENT if rollout.masks is None else rollout.masks
-        finals = rollout.next_observations[breaks(rollout.ended)]
-        return cls(rollout._replace(next_observations=finals, masks=masks, final_infos=[], anchors=[]), log_probs)
+        arrays = rollout._replace(next_observations=_ABSENT, masks=masks, final_infos=[], anchors=[])
+        return cls(arrays, final_observations(rollout), log_probs)
 
     @classmethod
     def none_yet(cls) -> "Kept":
         return cls.of(Rollout._make([_ABSENT] * len(Rollout._fields)), _ABSENT)
+
+
+def final_observations(rollout: Rollout) -> Shaped[np.ndarray, "breaks size"]:
+    """Those that follow a step and do not open the next."""
+    return rollout.next_observations[breaks(rollout.ended)]
 
 
 def is_due(updates: int, earlier: int) -> bool:
@@ -60,11 +67,11 @@ def interleaved(kept: tuple[Kept, ...]) -> Kept:
         time, envs, *rest = arrays[0].shape
         return np.stack(arrays, axis=2).reshape(time, envs * len(arrays), *rest)
 
-    parts = [part if np.asarray(part.masks).size else part._replace(masks=None) for part, _ in kept]
+    parts = [part if np.asarray(part.masks).size else part._replace(masks=None) for part, _, _ in kept]
     columns: dict[str, Any] = {name: woven([getattr(part, name) for part in parts]) for name in _BY_STEP}
-    rollout, masks = parts[0]._replace(**columns), filled_masks(parts)
-    finals = np.concatenate([part.next_observations for part in parts])
+    masks = filled_masks(parts)
+    rollout = parts[0]._replace(**columns, masks=woven(masks) if masks else None)
+    finals = np.concatenate([part.finals for part in kept])
     # A stable sort of the breaks by their rollout gives the order in which those lie.
     sources = np.argsort(breaks(rollout.ended)[1] % len(parts), kind="stable")
-    rollout = rollout._replace(next_observations=finals[np.argsort(sources)], masks=woven(masks) if masks else None)
-    return Kept(rollout, woven([part.log_probs for part in kept]))
+    return Kept(rollout, finals[np.argsort(sources)], woven([part.log_probs for part in kept]))

@@ -32,7 +32,7 @@ class TrainState(NamedTuple):
     seconds: float
     actor: Trainable
     pace: float
-    """The share of the scheduled learning rate that the actor takes."""
+    """The multiple of the scheduled learning rate that the actor takes."""
     critic: Trainable
     critic_memory: Float[np.ndarray, "envs memory"]
     observations: RunningStatistics

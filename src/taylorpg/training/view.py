@@ -5,15 +5,15 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Float
 
+from taylorpg.algorithms import choose_algorithm
 from taylorpg.collect.rollout import Rollout
 from taylorpg.discounting import Experience
 from taylorpg.discounting.rule import breaks
 from taylorpg.networks.distributions import Distribution
-from taylorpg.networks.inputs import Inputs
 from taylorpg.networks.modules import Reading, read_rollout, read_steps
 from taylorpg.networks.policy import Policy
 from taylorpg.settings import Settings
-from taylorpg.training.reuse import Kept, interleaved
+from taylorpg.training.reuse import Kept, final_observations, interleaved
 from taylorpg.training.state import TrainState
 
 # With up to this many ends of episodes, the critic reads all that follows a rollout's breaks in one call.
@@ -31,20 +31,19 @@ class View:
     ) -> None:
         self._state, self._policy, self._newest, self._settings = state, policy, newest, settings
         self._is_plain = not (policy.architecture.convolutions or policy.architecture.recurrent)
-        self.rollouts, self.rollout, self.log_probs, memory = 1 + len(earlier), newest, None, state.critic_memory
+        self.rollouts, self.rollout, self.log_probs = 1 + len(earlier), newest, None
+        self.inputs = self._newest_inputs = policy.inputs(newest.observations[:-1], newest.steps[:-1])
+        finals, memory = final_observations(newest), state.critic_memory
         if earlier:
-            self.rollout, self.log_probs = interleaved((self.kept, *earlier))
+            self.rollout, finals, self.log_probs = interleaved((self.kept, *earlier))
+            self.inputs = policy.inputs(self.rollout.observations[:-1], self.rollout.steps[:-1])
             memory = self.rollout.memories[0]
-        rollout, critic, places = self.rollout, state.critic.network, breaks(self.rollout.ended)
-        self.inputs = policy.inputs(rollout.observations[:-1], rollout.steps[:-1]) if earlier else self._newest_inputs
+        critic, places = state.critic.network, breaks(self.rollout.ended)
         self.critic = read_rollout(critic, self.inputs, memory)
-        finals = rollout.next_observations if earlier else rollout.next_observations[places]
-        final_inputs, memories = policy.inputs(finals, rollout.steps[places] + 1), self.critic.memories[1:][places]
-        self._final_units = read_steps(critic, final_inputs, memories, len(memory) + _USUAL_ENDS)
-
-    @cached_property
-    def _newest_inputs(self) -> Inputs:
-        return self._policy.inputs(self._newest.observations[:-1], self._newest.steps[:-1])
+        final_inputs = policy.inputs(finals, self.rollout.steps[places] + 1)
+        self._final_units = read_steps(
+            critic, final_inputs, self.critic.memories[1:][places], len(memory) + _USUAL_ENDS
+        )
 
     @property
     def experience(self) -> Experience:
@@ -69,7 +68,8 @@ class View:
 
     @cached_property
     def kept(self) -> Kept:
-        return Kept.of(self._newest, self._distribution.log_prob(self._newest.actions))
+        algorithm = choose_algorithm(self._policy.architecture, self._settings.optimiser)
+        return Kept.of(self._newest, algorithm.log_prob(self._distribution, self._newest.actions))
 
     @cached_property
     def actor(self) -> Reading:
