@@ -23,6 +23,7 @@ docs: .venv/.dev
 
 bench: .venv/.bench
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/features.py
 	$(BIN)/python benchmarks/order_cost.py
 	$(BIN)/python benchmarks/exact_orders.py
 	$(BIN)/python benchmarks/large_report.py

@@ -15,8 +15,8 @@ from taylorpg.networks.architecture import Architecture
 from taylorpg.networks.modules import DenseEncoder, ImageEncoder, Network
 from taylorpg.settings import CLASSIC_LOG_STD, Settings
 
-# The first standard deviation of each of n actions is NOISE / n², but at least this.
-NOISE, LEAST_NOISE = 14.0, 0.22
+# The most that the actions' first standard deviations add up to, and the least that each is.
+TOTAL_NOISE, LEAST_NOISE = 2.4, 0.3
 # How widely the input of each first unit varies, which so is the same with two observed numbers as with hundreds.
 FIRST_SPREAD = 0.4
 _GAIN = math.sqrt(2)
@@ -27,7 +27,7 @@ _LONGEST_MEMORY = 64
 def initial_actor(architecture: Architecture, settings: Settings, rng: np.random.Generator) -> Network:
     size, log_std = architecture.box_size, settings.network.log_std
     if log_std is None:
-        log_std = min(CLASSIC_LOG_STD, math.log(max(NOISE / max(size, 1) ** 2, LEAST_NOISE)))
+        log_std = min(CLASSIC_LOG_STD, math.log(max(TOTAL_NOISE / max(size, 1), LEAST_NOISE)))
     # With a zero head the first policy ignores its input, so the first rollout needs no statistics.
     log_stds = np.full(size, log_std, np.float32) if size else None
     return _network(architecture, architecture.outputs, 0.0, settings.optimiser.is_adaptive, rng, log_stds)

@@ -104,9 +104,13 @@ def _over_patches(
 def _product(
     inputs: Float[Array, "batch *places inputs"], weight: Float[Array, "inputs outputs"]
 ) -> Float[Array, "batch *places outputs"]:
-    """NumPy takes a product for each of the batch, so that its last bits do not depend on the others."""
-    apart = inputs.shape[:1] if isinstance(inputs, np.ndarray) else ()
-    return (inputs.reshape(*apart, -1, inputs.shape[-1]) @ weight).reshape(*inputs.shape[:-1], -1)
+    """NumPy takes one for each row of each image, so that its last bits do not depend on the other images.
+
+    Those are also too small for BLAS's threads, which on a busy machine would wait for each other.
+    """
+    if isinstance(inputs, np.ndarray):
+        return inputs @ weight
+    return (inputs.reshape(-1, inputs.shape[-1]) @ weight).reshape(*inputs.shape[:-1], -1)
 
 
 def activate(name: str, values: Float[Array, "*shape"]) -> Float[Array, "*shape"]:

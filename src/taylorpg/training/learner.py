@@ -61,7 +61,9 @@ class Learner:
         sequence = run.sequence if self._architecture.recurrent else None
         sampling = Sampling(run.rollout, run.envs * view.rollouts, sequence)
         progress = state.updates / run.updates
-        actor_step, critic_step = step_sizes(optimiser, self._architecture.widths[0], progress, state.pace)
+        actor_step, critic_step = step_sizes(
+            optimiser, self._architecture.widths[0], state.updates, progress, state.pace
+        )
         if lesson.head:
             state = state._replace(critic=state.critic._replace(network=state.critic.network.with_head(*lesson.head)))
         rng = Stream.MINIBATCHES.generator(run.seed, state.updates)

@@ -14,6 +14,8 @@ LOW_KL, TOP_PACE = 0.035, 2.0
 CRITIC_PACE = 2.0
 # The noise learns at these shares of the first rate as the run begins and as it ends. Cut early, it stalls the means.
 NOISE_PACES = 0.1, 0.9
+# But for this many updates it takes the whole rate, so that a task which plainly pays for noise soon has less.
+SETTLING_UPDATES = 10
 # Adam moves every weight about as far, so a layer with more inputs changes more. One with this many takes the rate.
 USUAL_INPUTS = 36
 _SCHEDULES = {
@@ -23,12 +25,15 @@ _SCHEDULES = {
 }
 
 
-def step_sizes(settings: OptimiserSettings, inputs: int, progress: float, pace: float) -> tuple[StepSize, StepSize]:
-    """The actor's and the critic's, when the part `progress` of the run is done."""
+def step_sizes(
+    settings: OptimiserSettings, inputs: int, updates: int, progress: float, pace: float
+) -> tuple[StepSize, StepSize]:
+    """The actor's and the critic's, after so many `updates`, which are the part `progress` of the run."""
     rate = settings.learning_rate * _SCHEDULES[settings.schedule](progress)
     if not settings.is_adaptive:
         return (StepSize(*np.full(3, rate, np.float32)),) * 2
-    first, noise = math.sqrt(USUAL_INPUTS / inputs), settings.learning_rate * np.interp(progress, (0, 1), NOISE_PACES)
+    first = math.sqrt(USUAL_INPUTS / inputs)
+    noise = settings.learning_rate * (1 if updates < SETTLING_UPDATES else np.interp(progress, (0, 1), NOISE_PACES))
     actor = np.array([pace * rate, pace * rate * min(first, 1), min(pace, 1) * noise], np.float32)
     critic = CRITIC_PACE * np.array([rate, rate * first, 0], np.float32)
     return StepSize(*actor), StepSize(*critic)
