@@ -1,12 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs acceptance bench
+.PHONY: demo test pytest lint docs acceptance bench
 
 demo: .venv/.product
 	$(BIN)/taylorpg train Swimmer-v5
 
-test: lint
+# Side by side, since the linters use only one core.
+test:
+	$(MAKE) -j2 lint pytest
+
+pytest: .venv/.dev
 	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: .venv/.dev

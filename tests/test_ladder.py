@@ -62,6 +62,17 @@ def test_the_critic_learns_the_exact_values_and_the_actor_is_given_the_exact_adv
     np.testing.assert_allclose(found / found.std(), expected / expected.std(), atol=0.08)
 
 
+@pytest.mark.parametrize(("time_limit", "sweeps"), [(32, False), (33, True)])
+def test_sweeps_stop_and_the_actor_hurries_once_reuse_spans_whole_episodes(time_limit, sweeps):
+    rig = Rig(lambda: TimeLimit(Tabular(), time_limit), reuse=2, rollout=16, envs=32, minibatch=512)
+    for _ in range(4):
+        rig.update()
+    assert rig.state.pace == (1 if sweeps else 1.5)
+    experience = rig.view(rig.collect(), rig.state.earlier).experience
+    state, lesson = choose_discount(rig.settings.discount).estimate(rig.state.discount, experience)
+    assert np.allclose(lesson.head[0] * state.scales, experience.head_weights * rig.state.discount.scales) != sweeps
+
+
 def horizons(env, **options):
     seen = []
     taylorpg.train(env, progress=False, workers=1, callback=lambda p: seen.append(p.metrics["horizon"]), **options)

@@ -52,7 +52,7 @@ def test_two_updates_and_two_more_equal_four(options):
 @pytest.mark.parametrize(
     ("number", "after", "code"),
     [
-        (signal.SIGKILL, 0, -9),
+        pytest.param(signal.SIGKILL, 0, -9, marks=pytest.mark.acceptance),
         (signal.SIGKILL, 6, -9),
         pytest.param(signal.SIGTERM, 6, 143, marks=pytest.mark.acceptance),
         (signal.SIGINT, 6, 130),

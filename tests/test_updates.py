@@ -7,7 +7,7 @@ from scipy import special, stats
 from tasks import Walk
 
 from taylorpg.algorithms.actor import Samples
-from taylorpg.algorithms.descent import draw_minibatches
+from taylorpg.algorithms.descent import StepSize, draw_minibatches
 from taylorpg.algorithms.ppo import PPO
 from taylorpg.algorithms.trpo import DAMPING, TRPO, trust_region_step
 from taylorpg.networks.distributions import Categorical, Gaussian
@@ -105,6 +105,26 @@ def test_a_clipped_or_weightless_sample_gives_no_gradient():
     assert [moves(1, 1.1), moves(1, 0.7), moves(-1, 1.3)] == [True] * 3
 
 
+@pytest.mark.parametrize("algo", ["ppo", "trpo"])
+def test_a_reused_action_far_in_the_tail_is_ignored(algo):
+    rig, _, samples = trained_samples()
+    algorithm = PPO(rig.architecture, 0.0, 0.2, 0.5) if algo == "ppo" else TRPO(rig.architecture, 0.0, 0.01)
+    drawn = np.array(algorithm.distribution(rig.state.actor.network, samples).log_prob(samples.actions))
+
+    def learnt(far_actions, advantage):
+        # Paying for noise widens the policy, which makes the tail likelier.
+        actions, advantages = samples.actions.copy(), drawn.mean() - drawn
+        actions[:2], advantages[:2] = far_actions, advantage
+        rows = samples._replace(actions=actions, advantages=advantages, log_probs=drawn)
+        minibatches = draw_minibatches(np.random.default_rng(0), 64, 64, epochs=4)
+        actor, metrics = algorithm.update(rig.state.actor, rows, minibatches, StepSize(0.01, 0.01, 0.01), 0.0)
+        return metrics["policy_loss"], actor.network.head.bias
+
+    loss, bias = learnt([[1e4], [-1e4]], -1)
+    assert loss < 0
+    np.testing.assert_allclose(bias, learnt(0, 0)[1], atol=1e-6)
+
+
 def test_65_samples_with_minibatch_64():
     indices = draw_minibatches(np.random.default_rng(0), 65, 64, epochs=1)
     assert set(indices.ravel()) == set(range(65))
@@ -177,7 +197,8 @@ def test_the_actors_step_follows_the_kl():
     [(1, 1, 0, 1.5), (1, 1.5, 0, 2), (1, 2, 0.07, 1.414), (1, 1, 0.16, 0.5), (17, 1, 0.1, 1), (17, 0.8, 0.05, 1)],
 )
 def test_the_pace_leaves_the_schedule_only_for_a_low_or_high_kl(actions, pace, kl, expected):
-    assert next_pace(OptimiserSettings(), actions, pace, kl) == pytest.approx(expected, abs=0.005)
+    paces = [next_pace(OptimiserSettings(), actions, pace, kl, may_hurry) for may_hurry in (True, False)]
+    assert paces == pytest.approx([expected, min(expected, 1)], abs=0.005)
 
 
 def test_the_cosine_schedule():

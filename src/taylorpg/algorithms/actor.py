@@ -14,6 +14,12 @@ from taylorpg.networks.inputs import Inputs
 from taylorpg.networks.modules import Network
 
 LARGEST_WEIGHT = 2.0
+# A reused action may lie so far in the tail that a small step overflows its ratio, which its weight of 0 makes NaN.
+_LARGEST_LOG_RATIO = 20.0
+
+
+def probability_ratio(log_probs: PerSample, old_log_probs: PerSample) -> PerSample:
+    return jnp.exp(jnp.minimum(log_probs - old_log_probs, _LARGEST_LOG_RATIO))
 
 
 class Samples(NamedTuple):
@@ -30,7 +36,7 @@ class Samples(NamedTuple):
         """By truncated importance sampling, for the policy that gives the actions these."""
         if self.log_probs is None:
             return self
-        weights = jnp.minimum(jnp.exp(log_probs - self.log_probs), LARGEST_WEIGHT)
+        weights = jnp.minimum(probability_ratio(log_probs, self.log_probs), LARGEST_WEIGHT)
         return self._replace(advantages=weights * self.advantages, log_probs=None)
 
 

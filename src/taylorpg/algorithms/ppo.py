@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from taylorpg.algorithms.actor import ActorUpdate, Samples
+from taylorpg.algorithms.actor import ActorUpdate, Samples, probability_ratio
 from taylorpg.algorithms.descent import Minibatches, StepSize, Trainable, descend
 from taylorpg.arrays import Scalar
 from taylorpg.compiling import compiled_method
@@ -37,7 +37,7 @@ class PPO(ActorUpdate):
         """The clipped surrogate, for samples and their log-probabilities before the update."""
         samples, old_log_probs = rows
         policy = self.distribution(actor, samples)
-        ratio = jnp.exp(self.log_prob(policy, samples.actions) - old_log_probs)
+        ratio = probability_ratio(self.log_prob(policy, samples.actions), old_log_probs)
         # The lesser of the plain and the clipped gain, in a form whose gradient is one choice.
         most = samples.advantages + self.clip * jnp.abs(samples.advantages)
         gains = jnp.where(ratio * samples.advantages > most, most, ratio * samples.advantages)
@@ -69,7 +69,7 @@ class PPO(ActorUpdate):
             self.max_grad_norm,
         )
         new = self.distribution_of_all(actor.network, samples)
-        ratio = jnp.exp(self.log_prob(new, samples.actions) - old_log_probs)
+        ratio = probability_ratio(self.log_prob(new, samples.actions), old_log_probs)
         return actor, {
             "policy_loss": -jnp.mean(ratio * samples.advantages),
             "kl": jnp.mean(old.kl(new)),

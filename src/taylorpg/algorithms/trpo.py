@@ -9,7 +9,7 @@ from jax.flatten_util import ravel_pytree
 from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array, Bool, Float
 
-from taylorpg.algorithms.actor import ActorUpdate, Samples
+from taylorpg.algorithms.actor import ActorUpdate, Samples, probability_ratio
 from taylorpg.algorithms.descent import Minibatches, StepSize, Trainable
 from taylorpg.compiling import compiled_method
 
@@ -74,9 +74,8 @@ class TRPO(ActorUpdate):
 
         def gain(parameters: Vector) -> Float[Array, ""]:
             policy = self.distribution_of_all(unravel(parameters), samples)
-            return self.objective(
-                jnp.exp(policy.log_prob(samples.actions) - old_log_probs) * samples.advantages, policy
-            )
+            ratio = probability_ratio(policy.log_prob(samples.actions), old_log_probs)
+            return self.objective(ratio * samples.advantages, policy)
 
         def kl(parameters: Vector) -> Float[Array, ""]:
             return jnp.mean(old.kl(self.distribution_of_all(unravel(parameters), samples)))

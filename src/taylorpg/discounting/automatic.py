@@ -122,8 +122,8 @@ class AutomaticDiscount:
         shares = evidence.shares(experience.time_limit, experience.progress)
 
         pull = np.maximum(shares, _LEAST_PULL)
-        # Reuse carries values further too. With both, a run settles on the first habit that pays.
-        if experience.rollouts == 1:
+        # Reuse then carries values far enough. With sweeps too, a run settles on the first habit that pays.
+        if not experience.reuses_whole_episodes:
             weights, values, misses = evaluate.refitted(weights, values, misses, self._critic_lams, pull)
         targets, mixture = values + pull * misses, rung_weights(shares)
         advantages = short @ (mixture * (1 - long_share)) + long @ (mixture * long_share)

@@ -47,6 +47,11 @@ class Experience(NamedTuple):
         """The steps that have just been played. They alone are evidence, and are linearised."""
         return np.s_[:, :: self.rollouts]
 
+    @property
+    def reuses_whole_episodes(self) -> bool:
+        """Whether there are earlier rollouts, and end to end they all reach the time limit."""
+        return self.rollouts > 1 and self.rollouts * len(self.rewards) >= (self.time_limit or np.inf)
+
 
 class Lesson(NamedTuple):
     """What the two networks should learn from a rollout."""

@@ -45,11 +45,15 @@ class Learner:
             state = state._replace(observations=statistics)
         earlier = state.earlier if is_due(state.updates, len(state.earlier)) else ()
         view = View(state, state.policy(self._architecture), rollout, self._settings, earlier)
-        discount, lesson = self._discount.estimate(state.discount, view.experience)
+        experience = view.experience
+        discount, lesson = self._discount.estimate(state.discount, experience)
         state, metrics = self._learn(state._replace(discount=discount), view, lesson)
         _require_finite(state, metrics)
+        # Over longer episodes the values lag, and an actor that hurries commits itself before they arrive.
+        may_hurry = experience.reuses_whole_episodes
         state = self._with_statistics(state, statistics)._replace(
             updates=state.updates + 1,
+            pace=next_pace(self._optimiser, self._architecture.box_size, state.pace, float(metrics["kl"]), may_hurry),
             critic_memory=view.critic.memories[-1, :: view.rollouts],
             earlier=state.earlier and (view.kept, *state.earlier[:-1]),
             masked=state.masked or rollout.masks is not None,
@@ -82,8 +86,7 @@ class Learner:
         critic = self._second_thread.submit(fit_critic, *fitting) if self._second_thread else None
         actor, metrics = self._algorithm.update(state.actor, samples, minibatches, actor_step, np.float32(progress))
         state = state._replace(actor=actor, critic=critic.result() if critic else fit_critic(*fitting))
-        pace = next_pace(optimiser, self._architecture.box_size, state.pace, float(metrics["kl"]))
-        return state._replace(pace=pace), metrics | lesson.metrics | {"learning_rate": actor_step.rate}
+        return state, metrics | lesson.metrics | {"learning_rate": actor_step.rate}
 
     def _with_statistics(self, state: TrainState, statistics: RunningStatistics) -> TrainState:
         """An entry that has just begun to vary meets weights that never learnt from it, so they start from 0."""

@@ -39,10 +39,10 @@ def step_sizes(
     return StepSize(*actor), StepSize(*critic)
 
 
-def next_pace(settings: OptimiserSettings, box_size: int, pace: float, kl: float) -> float:
+def next_pace(settings: OptimiserSettings, box_size: int, pace: float, kl: float, may_hurry: bool) -> float:
     """The multiple of the schedule that the actor takes. It is 1 unless the KL is high or low."""
     if not settings.is_adaptive or settings.algo != "ppo":
         return pace
     targets = np.array([LOW_KL, max(HIGH_KL, KL_PER_ACTION * box_size)])
     least, most = pace * np.sqrt(targets / max(kl, 1e-12)).clip(0.5, 1.5)
-    return float(min(np.clip(1.0, least, most), TOP_PACE))
+    return float(min(np.clip(1.0, least, most), TOP_PACE if may_hurry else 1))
