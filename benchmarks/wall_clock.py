@@ -1,4 +1,4 @@
-"""Return against time on one core, for our default and for SB3's PPO and SAC at theirs. About a quarter of an hour."""
+"""Return against time on one core, for our default and for SB3's PPO and SAC at theirs. About seven minutes."""
 
 import itertools
 import time
@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 import taylorpg
 from taylorpg.plotting import house_style, panels
 
-TASKS, SEED, SECONDS, POINTS = ("HalfCheetah-v5", "Hopper-v5"), 400, 140, 20
+TASKS, SEED, SECONDS, POINTS = ("HalfCheetah-v5", "Hopper-v5"), 400, 70, 20
 PLOT = Path(__file__).parent.parent / "docs/results/wall-clock.png"
 
 
