@@ -100,6 +100,13 @@ def test_noise_is_seldom_taken_for_a_short_discount(signal):
     assert signal or verdicts.count("cannot-tell") >= 188
 
 
+@pytest.mark.parametrize(("seen", "verdict"), [(0.4, "cannot-tell"), (0.95, "long-enough")])
+def test_a_discount_that_sees_little_of_the_gradient_is_not_called_long_enough(seen, verdict):
+    rng = np.random.default_rng(0)
+    gradients = np.outer([seen, 1], rng.normal(size=20)) + rng.normal(size=(32, 2, 20))
+    assert judge(gradients, [taylorpg.Expansion(order=k) for k in range(2)], 0).name == verdict
+
+
 @pytest.mark.acceptance
 def test_a_short_task_is_judged_against_its_whole_episode():
     train("taylorpg.suite:Deposit-v0", out="run", order=0, updates=60, rollout=128, minibatch=128, epochs=10)

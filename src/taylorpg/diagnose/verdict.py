@@ -12,6 +12,8 @@ from taylorpg.expansion import Expansion
 WORTHWHILE, WELL, SAME = 0.2, 0.5, 0.95
 # How many times less noisy a shorter discount must be to be worth a change.
 QUIETER = 4
+# The part of the far-sighted gradient that a discount must see to be long enough.
+MOST = 0.8
 
 
 class Verdict(NamedTuple):
@@ -44,13 +46,26 @@ def judge(
         return too_long
     agrees = agreement.value[own] - agreement.margin[own] > WELL and (gains + margins < 2 * WORTHWHILE).all()
     if agrees or agreement.raw_cosines[own, -1] > SAME:
-        return Verdict("long-enough", None, "The discount is long enough here: a longer one would point the same way.")
+        return _same_direction(gradients.mean(axis=0), cosines[-1, -1], own)
     return Verdict(
         "cannot-tell",
         None,
         f"These data cannot tell: {agreement.noise[-1]:.0%} of the far-sighted gradient is noise, and no other horizon "
         "is clearly better than this run's. Raise --steps, or compare discounts with taylorpg study.",
     )
+
+
+def _same_direction(means: Float[np.ndarray, "curves parameters"], signal_share: float, own: int) -> Verdict:
+    """Pointing the same way for now proves little if much of what actions do lies beyond the horizon."""
+    seen, whole = means[own] @ means[-1], signal_share * means[-1] @ means[-1]
+    if seen < MOST * whole:
+        return Verdict(
+            "cannot-tell",
+            None,
+            f"These data cannot tell: a longer horizon points the same way for now, but this run's sees only "
+            f"{seen / whole:.0%} of the far-sighted gradient. Compare discounts with taylorpg study.",
+        )
+    return Verdict("long-enough", None, "The discount is long enough here: a longer one would point the same way.")
 
 
 def _too_short(
