@@ -184,12 +184,13 @@ def test_another_discount_compiles_nothing(options, caplog):
 def test_the_actors_step_follows_the_kl():
     def rows(**options):
         seen = []
-        train(updates=12, epochs=10, learning_rate=0.1, schedule="constant", callback=seen.append, **options)
+        train(updates=30, epochs=10, learning_rate=0.1, schedule="constant", callback=seen.append, **options)
         return np.array([[progress.metrics[name] for name in ("kl", "learning_rate")] for progress in seen])
 
     adaptive, classic = rows(), rows(learner="classic")
     assert classic[:, 1] == pytest.approx(0.1)
-    assert np.median(adaptive[6:, 0]) < 0.1 < np.median(classic[6:, 0])
+    kl, rate = np.median(adaptive[15:], axis=0)
+    assert 0.015 < kl < 0.1 and rate < 0.05
 
 
 @pytest.mark.parametrize(
