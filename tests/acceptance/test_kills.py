@@ -8,7 +8,9 @@ from taylorpg.storage.run import RunFolder
 
 pytestmark = pytest.mark.acceptance
 
-TRAIN = ["train", "Hopper-v5", "--steps=163840", "--rollout=128", "--epochs=2"]
+# Long enough that a fast machine is still training at the last kill.
+STEPS = 409_600
+TRAIN = ["train", "Hopper-v5", f"--steps={STEPS}", "--rollout=128", "--epochs=2"]
 
 
 def test_twenty_kills_at_random_moments_change_nothing():
@@ -40,5 +42,5 @@ def test_twenty_kills_at_random_moments_change_nothing():
         mid_write += kill % 2 and any(run.path.glob(pattern))
     print(f"{mid_write} kills came in mid-write")
     assert mid_write >= 3
-    assert 0 < cli_json("resume", "run")["resumed_from"] < 163840
+    assert 0 < cli_json("resume", "run")["resumed_from"] < STEPS
     assert outcome("run") == outcome("whole")
