@@ -51,7 +51,7 @@ def sb3_model(file: Path, env: str | Factory | None, statistics: Path | None) ->
         task = stack.enter_context(Task(env))
         size = 8 * spaces.flatdim(stored["observation_space"]) + _OTHER_BYTES_PER_STEP
         play = functools.partial(_play, kind, file, statistics, task, used.gamma)
-        yield Subject(used, task.interface.time_limit, MOST_ENVS, size, play)
+        yield Subject(used, task.interface.time_limit, MOST_ENVS, size, play, bool(stored.get("automatic")))
 
 
 @contextlib.contextmanager

@@ -52,4 +52,5 @@ def stored_run(run: RunFolder, env: str | Factory | None) -> Iterator[Subject]:
             )
 
         envs, size = min(settings.run.envs, MOST_ENVS), bytes_per_step(architecture, settings)
-        yield Subject(discount.expansion(state.discount), task.interface.time_limit, envs, size, play)
+        expansion, limit = discount.expansion(state.discount), task.interface.time_limit
+        yield Subject(expansion, limit, envs, size, play, settings.discount.is_automatic)

@@ -35,3 +35,5 @@ class Subject(NamedTuple):
     bytes_per_step: int
     play: Callable[[int, int, int], Play]
     """Given a seed, a number of environments and the steps of each."""
+    is_automatic: bool = False
+    """Whether the run chose its own horizon."""

@@ -40,6 +40,9 @@ class RunSettings(Group):
         None, int, "Steps between evaluations, of which the best agent is kept.", 1, 10**12
     )
     eval_episodes: int = setting(10, int, "Episodes in each of those evaluations.", 1, 10**6)
+    eval_max_steps: int | None = setting(
+        None, int, "Where those episodes are stopped. Default: at their end.", 1, 10**12
+    )
     tensorboard: bool = setting(False, bool, "Also write the metrics for TensorBoard.")
 
     @property

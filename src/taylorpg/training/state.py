@@ -23,7 +23,7 @@ from taylorpg.storage.trees import by_path, from_paths
 from taylorpg.training.reuse import Kept, rollouts_used
 
 # These may change between one part of a run and the next.
-_FREE_SETTINGS = ("steps", "workers", "tensorboard", "eval_every", "eval_episodes")
+_FREE_SETTINGS = ("steps", "workers", "tensorboard", "eval_every", "eval_episodes", "eval_max_steps")
 
 
 class TrainState(NamedTuple):
