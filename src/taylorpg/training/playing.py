@@ -1,5 +1,6 @@
 """An agent playing whole episodes of one environment."""
 
+import logging
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -19,8 +20,11 @@ from taylorpg.estimators.intervals import t_interval
 from taylorpg.networks.agent import Agent
 from taylorpg.seeding import Stream
 
-STEPS_WITHOUT_LIMIT = 10_000
+# An episode that outlasts the first is taken to be endless, and such episodes are scored on the second.
+LONGEST_EPISODE, STEPS_WITHOUT_LIMIT = 100_000, 10_000
 SUCCESS = "is_success"
+
+log = logging.getLogger("taylorpg")
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,8 @@ class Player:
     agent: Agent
     seed: int
     deterministic: bool
-    cutoff: int
+    cutoff: int | None
+    """Where to stop an episode. None plays each whole, and warns if they do not end."""
     attributes: Callable[[], bytes]
     """Gives what one of training's environments carried."""
 
@@ -72,20 +77,38 @@ class Player:
         refuse_running_normalisers(env)
         with task_failures():
             self._restore_observation_wrappers(env)
-            played = [self._episode(env, Stream.EVALUATION.generator(self.seed, n), watch) for n in range(episodes)]
+            played = None if self.cutoff else self._whole_episodes(env, episodes, watch)
+            cutoff = self.cutoff or STEPS_WITHOUT_LIMIT
+            played = played or [self._episode(env, number, cutoff, watch) for number in range(episodes)]
         returns, lengths, ended, infos = zip(*played, strict=True)
         mean_return, mean_length, unfinished = float(np.mean(returns)), float(np.mean(lengths)), episodes - sum(ended)
         return Evaluation(
             episodes, mean_return, t_interval(returns), mean_length, unfinished, [*returns], *info_means(infos)
         )
 
-    def _episode(self, env: gym.Env, rng: np.random.Generator, watch: Callable[[], None]) -> _Episode:
-        policy, memory = self.agent.policy, self.agent.new_memory()
+    def _whole_episodes(self, env: gym.Env, episodes: int, watch: Callable[[], None]) -> list[_Episode] | None:
+        """None as soon as one does not end, so that an endless task costs only one long episode."""
+        played, longest = [], max(LONGEST_EPISODE, self.agent.policy.architecture.interface.time_limit or 0)
+        for number in range(episodes):
+            played.append(self._episode(env, number, longest, watch))
+            if not played[-1].ended:
+                log.warning(
+                    "An episode had not ended after %s steps, so the evaluation scores only the first %s of each. "
+                    "Give the task a time limit, or say where to stop: eval_max_steps in training, or max_steps in "
+                    "evaluate.",
+                    f"{longest:,}",
+                    f"{STEPS_WITHOUT_LIMIT:,}",
+                )
+                return None
+        return played
+
+    def _episode(self, env: gym.Env, number: int, cutoff: int, watch: Callable[[], None]) -> _Episode:
+        policy, memory, rng = self.agent.policy, self.agent.new_memory(), Stream.EVALUATION.generator(self.seed, number)
         read_mask = MaskReader(env, policy.architecture.interface.actions, policy.masked)
         allowed = np.ones(sum(policy.architecture.choices), bool) if policy.masked else None
         observation, info = checked_reset(env, int(rng.integers(2**31)))
         total, steps, ended = 0.0, 0, False
-        while not ended and steps < self.cutoff:
+        while not ended and steps < cutoff:
             watch()
             mask = read_mask(observation, info)
             action = self.agent.predict(
