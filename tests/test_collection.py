@@ -1,13 +1,34 @@
+import contextlib
+
 import gymnasium as gym
 import numpy as np
 import pytest
 from driving import Rig, train
 from gymnasium import spaces
-from tasks import Counter, Walk
+from tasks import Counter, Sign, Walk
 
+from taylorpg.collect.collector import Controller
+from taylorpg.collect.episodes import Episodes
+from taylorpg.collect.sources import open_pool
+from taylorpg.envs.task import Task
 from taylorpg.estimators.running import running_returns
+from taylorpg.networks.architecture import Architecture
 from taylorpg.networks.statistics import Normaliser, RunningStatistics
+from taylorpg.settings import RunSettings
 from taylorpg.storage.run import RunFolder
+
+
+class NamesTheSign(Controller):
+    def act(self, observations, steps, noise, masks, memory):
+        return (observations[:, :1] > 0).astype(np.float32)
+
+
+def test_a_hand_written_rule_can_be_collected_with():
+    task = Task(Sign)
+    with contextlib.closing(open_pool(task, RunSettings(envs=3, rollout=40, workers=1))) as collector:
+        collector.start(Episodes.first(3, Architecture(task.interface, (), False)))
+        _, ended = collector.collect(NamesTheSign(), 0)
+    assert ended.returns.tolist() == [20] * 6
 
 
 def test_no_step_joins_the_last_observation_to_the_reset():

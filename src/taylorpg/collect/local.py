@@ -7,20 +7,23 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
+from taylorpg.collect.collector import Controller
 from taylorpg.collect.episodes import Started
 from taylorpg.collect.ragged import end_to_end
 from taylorpg.collect.rollout import Rollout
 from taylorpg.envs.batch import Outcome, info_numbers
 from taylorpg.envs.failures import task_failures
+from taylorpg.envs.interface import Interface
 from taylorpg.envs.vector import Anchor, Bookmark, VectorEnv
 from taylorpg.errors import TaskError
-from taylorpg.networks.policy import Policy
+from taylorpg.networks.architecture import Architecture
 from taylorpg.seeding import Stream
 
 
 class LocalCollector:
-    def __init__(self, envs: VectorEnv, seed: int) -> None:
-        self._envs, self._seed = envs, seed
+    def __init__(self, envs: VectorEnv, interface: Interface, seed: int) -> None:
+        self._envs, self._codec, self._seed = envs, interface.actions, seed
+        self._noise = Architecture(interface, hidden=(), observes_time=False).noise
         self._streams: list[int] = []
         self._steps = np.zeros(0, np.int64)
 
@@ -34,14 +37,16 @@ class LocalCollector:
         self._require_finite("observation", self._envs.observations)
         return Started(lost, self._envs.observations[first:].copy(), list(self._envs.new_anchors()[first:]))
 
-    def collect(self, policy: Policy, update: int, length: int, memory: Float[np.ndarray, "envs memory"]) -> Rollout:
+    def collect(
+        self, controller: Controller, update: int, length: int, memory: Float[np.ndarray, "envs memory"]
+    ) -> Rollout:
         """The next steps, until each environment has taken `length` real ones."""
         generators = [Stream.ACTIONS.generator(self._seed, stream, update) for stream in self._streams]
         parts, taken = [], np.zeros(len(generators), int)
         while (missing := length - taken.min()) > 0:
-            noise = np.stack([policy.architecture.noise(rng, missing) for rng in generators], axis=1)
+            noise = np.stack([self._noise(rng, missing) for rng in generators], axis=1)
             with task_failures():
-                parts.append(self._play(policy, noise, memory))
+                parts.append(self._play(controller, noise, memory))
             taken, memory = taken + parts[-1].is_real.sum(axis=0), parts[-1].memories[1]
         return end_to_end(parts)._replace(anchors=list(self._envs.new_anchors()))
 
@@ -51,11 +56,14 @@ class LocalCollector:
             return self._envs.apply(method, name, arguments), self._envs.new_anchors()
 
     def _play(
-        self, policy: Policy, noise: Float[np.ndarray, "time envs draws"], memory: Float[np.ndarray, "envs memory"]
+        self,
+        controller: Controller,
+        noise: Float[np.ndarray, "time envs draws"],
+        memory: Float[np.ndarray, "envs memory"],
     ) -> Rollout:
-        envs, codec, length = self._envs, policy.architecture.interface.actions, len(noise)
+        envs, codec, length = self._envs, self._codec, len(noise)
         rollout, masks = self._empty_rollout(length, codec.size, memory), None
-        memory, policy = rollout.memories[1], policy.for_batch(len(self._steps))
+        memory, controller = rollout.memories[1], controller.for_batch(len(self._steps))
         for t in range(length):
             rollout.observations[t], rollout.steps[t] = envs.observations, self._steps
             if (allowed := envs.masks()) is not None:
@@ -63,7 +71,7 @@ class LocalCollector:
                 masks[t] = allowed
             if memory.size:
                 memory[self._steps == 0] = 0
-            rollout.actions[t] = actions = policy.act(envs.observations, self._steps, noise[t], allowed, memory)
+            rollout.actions[t] = actions = controller.act(envs.observations, self._steps, noise[t], allowed, memory)
             self._record(rollout, t, envs.step(codec.decode(actions)))
         rollout.observations[length], rollout.steps[length] = envs.observations, self._steps
         return rollout._replace(masks=masks)

@@ -14,6 +14,7 @@ import cloudpickle
 import numpy as np
 
 from taylorpg.collect.access import Environments
+from taylorpg.collect.collector import Controller
 from taylorpg.collect.episodes import Ended, Episodes, Started
 from taylorpg.collect.local import LocalCollector
 from taylorpg.collect.ragged import real_steps
@@ -27,7 +28,6 @@ from taylorpg.envs.task import Task
 from taylorpg.envs.user_vector import UserVectorEnvs, VectorTask
 from taylorpg.envs.vector import VectorEnv
 from taylorpg.errors import TaylorPGError
-from taylorpg.networks.policy import Policy
 from taylorpg.settings import RunSettings
 from taylorpg.system.limits import usable_cores
 from taylorpg.system.processes import Child
@@ -65,18 +65,18 @@ class Pool:
         self._compare_workers()
         self._restart()
 
-    def collect(self, policy: Policy, update: int) -> tuple[Rollout, Ended]:
+    def collect(self, controller: Controller, update: int) -> tuple[Rollout, Ended]:
         """The next rollout, and the episodes that ended in it."""
         self._follow_script()
         generators = GlobalGenerators()
-        parts, changed = self._collect(policy, update, generators)
+        parts, changed = self._collect(controller, update, generators)
         if changed and self._workers and self._shared:
             # This rollout has seen several versions of what should be one, so it is undone and collected again.
             self._work_alone(f"its environments change {changed}, which they share")
             self._shared.put_back()
             generators.put_back()
             self._restart()
-            parts, _ = self._collect(policy, update, generators)
+            parts, _ = self._collect(controller, update, generators)
         if changed:
             self.episodes, self._shared = self.episodes._replace(shares_state=True), None
         rollout = Rollout.side_by_side(parts)
@@ -140,7 +140,7 @@ class Pool:
         self._call("start", lambda envs: (seed, episodes.bookmarks(envs), episodes.as_objects))
         if self._local:
             self._local.close()
-        self._local = LocalCollector(self._open_envs(), seed)
+        self._local = LocalCollector(self._open_envs(), self._task.interface, seed)
         parts = [self._local.start(episodes.bookmarks(self._all[: self._own]))]
         if self._workers:
             try:
@@ -158,9 +158,11 @@ class Pool:
             shared = self._shared.objects if self._shared else ()
             return SeededEnvs(self._task, self._run.seed, self._run.envs, shared, self.episodes.as_objects)
 
-    def _collect(self, policy: Policy, update: int, generators: GlobalGenerators) -> tuple[list[Rollout], str | None]:
+    def _collect(
+        self, controller: Controller, update: int, generators: GlobalGenerators
+    ) -> tuple[list[Rollout], str | None]:
         assert self._local, "start comes first"
-        arguments, memory = (policy, update, self._run.rollout), self.episodes.memory
+        arguments, memory = (controller, update, self._run.rollout), self.episodes.memory
         self._call("collect", lambda envs: (*arguments, memory[envs]))
         own = self._local.collect(*arguments, memory[: self._own])
         theirs, changed = self._results(generators)

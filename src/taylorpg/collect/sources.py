@@ -1,7 +1,8 @@
 """Which pool collects a task's rollouts."""
 
-from typing import TYPE_CHECKING
+from typing import cast
 
+from taylorpg.collect.collector import Collector
 from taylorpg.collect.pool import Pool
 from taylorpg.envs.actions import ActionCodec
 from taylorpg.envs.masks import MASK_KEY
@@ -9,15 +10,13 @@ from taylorpg.envs.task import Task
 from taylorpg.envs.user_vector import VectorTask
 from taylorpg.settings import RunSettings
 
-if TYPE_CHECKING:
-    from taylorpg.collect.compiled import CompiledPool
 
-
-def open_pool(task: Task | VectorTask, run: RunSettings) -> "Pool | CompiledPool":
+def open_pool(task: Task | VectorTask, run: RunSettings) -> Collector:
+    """The fastest for a `Policy`. Another controller cannot be compiled, and needs a `Pool`, which takes any task."""
     if isinstance(task, Task) and _compiles(task):
         from taylorpg.collect.compiled import CompiledPool
 
-        return CompiledPool(task, run)
+        return cast(Collector, CompiledPool(task, run))
     return Pool(task, run)
 
 

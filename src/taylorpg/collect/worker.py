@@ -58,7 +58,7 @@ class Worker:
     def start(self, seed: int, bookmarks: Sequence[Bookmark], as_objects: bool) -> tuple[Started, str | None]:
         self.close()
         envs = SeededEnvs(self._task, seed, len(bookmarks), self._shared.objects, as_objects)
-        self._collector = LocalCollector(envs, seed)
+        self._collector = LocalCollector(envs, self._task.interface, seed)
         return self._collector.start(bookmarks), self._changed()
 
     def collect(self, *arguments: Any) -> tuple[Rollout, str | None]:
