@@ -1,11 +1,14 @@
 """The suite's floors and optima are what simple policies really score."""
 
+import runpy
+
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from taylorpg.suite import TASKS
+import taylorpg.suite
+from taylorpg.suite import TASKS, base_stock, preheat
 
 
 def blind(env):
@@ -31,6 +34,8 @@ POLICIES = {
     "Voyage": (blind, lambda env: int(env.speed < 3.16e-3), 10),
     "Gamble": (always(1), lambda env: int(env.t >= 1750), 200),
     "Soil": (always(0), lambda env: int(env.quality < 0.9999), 1),
+    "House": (always([1.38]), lambda env: preheat(np.array(env.observe())), 200),
+    "Stockroom": (always([4, 9, 2]), lambda env: base_stock(env.observe()), 30),
 }
 
 
@@ -59,3 +64,13 @@ def test_the_floor_and_the_best_are_reached(name):
 @pytest.mark.parametrize("name", TASKS)
 def test_each_task_keeps_to_gymnasiums_interface(name):
     check_env(gym.make(f"taylorpg.suite:{name}-v0"), skip_render_check=True)
+
+
+@pytest.mark.filterwarnings("ignore:.*Overriding")
+def test_a_users_own_task_of_the_same_name_is_kept(monkeypatch):
+    monkeypatch.setitem(gym.registry, "House-v0", gym.spec("CartPole-v1"))
+    with pytest.warns(UserWarning, match="is already registered") as caught:
+        runpy.run_path(taylorpg.suite.__file__)
+    assert any("The suite's is taylorpg/House-v0" in str(warning.message) for warning in caught)
+    assert gym.make("House-v0").observation_space.shape == (4,)
+    assert gym.make("taylorpg/House-v0").observation_space.shape == (8,)

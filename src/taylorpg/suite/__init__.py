@@ -1,10 +1,15 @@
 """Small tasks whose best discount runs from 0 to beyond 0.9999. Train one as `taylorpg.suite:Fishery-v0`."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 
 from taylorpg.suite import held_out, tuning
+from taylorpg.suite.drawn import Draw, draw, make_drawn
+from taylorpg.suite.everyday import House, Stockroom, base_stock, preheat
+
+__all__ = ["TASKS", "Draw", "SuiteTask", "base_stock", "draw", "preheat"]
 
 
 class SuiteTask(NamedTuple):
@@ -36,7 +41,20 @@ TASKS = {
     "Voyage": SuiteTask(held_out.Voyage, 4000, -849, -608),
     "Gamble": SuiteTask(held_out.Gamble, 2000, 736, 2045),
     "Soil": SuiteTask(held_out.Soil, 20_000, 625, 8750),
+    "House": SuiteTask(House, 288, -38, -16.3),
+    "Stockroom": SuiteTask(Stockroom, 365, -11_700, -8000),
 }
 
+
+def _register(name: str, entry_point: Any, **options: Any) -> None:
+    """Name-v0 may be a user's own task, which must not be replaced. taylorpg/Name-v0 is always the suite's."""
+    gym.register(f"taylorpg/{name}-v0", entry_point, **options)
+    if f"{name}-v0" in gym.registry:
+        warnings.warn(f"{name}-v0 is already registered. The suite's is taylorpg/{name}-v0.", stacklevel=2)
+    else:
+        gym.register(f"{name}-v0", entry_point, **options)
+
+
 for _name, _task in TASKS.items():
-    gym.register(f"{_name}-v0", _task.entry_point, max_episode_steps=_task.time_limit)
+    _register(_name, _task.entry_point, max_episode_steps=_task.time_limit)
+_register("Drawn", make_drawn)

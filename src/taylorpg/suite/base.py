@@ -20,6 +20,10 @@ class SmallTask(gym.Env):
     def observe(self) -> Any:
         raise NotImplementedError
 
+    def info(self) -> dict[str, Any]:
+        """Of the step just taken."""
+        return {}
+
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
         self.t = 0
@@ -29,7 +33,7 @@ class SmallTask(gym.Env):
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         reward, terminated = self.act(action)
         self.t += 1
-        return np.array(self.observe(), np.float32), float(reward), bool(terminated), False, {}
+        return np.array(self.observe(), np.float32), float(reward), bool(terminated), False, self.info()
 
     def drift(self, steps: int, memory: float) -> Float[np.ndarray, " steps"]:
         """Slow noise that sums to 0, so that an episode's return measures the choices alone."""
