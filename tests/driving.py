@@ -13,14 +13,13 @@ from click.testing import CliRunner
 
 import taylorpg
 from taylorpg.cli.main import main
+from taylorpg.collect.episodes import Episodes
 from taylorpg.collect.pool import Pool
 from taylorpg.envs.task import Task
+from taylorpg.learners import make_learner
 from taylorpg.settings import Settings
 from taylorpg.storage.run import RunFolder
-from taylorpg.training.learner import Learner
 from taylorpg.training.setup import architecture_for
-from taylorpg.training.state import TrainState
-from taylorpg.training.view import View
 
 ROOT = Path(__file__).parent.parent
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT / "tests"), "PYTHONUNBUFFERED": "1"}
@@ -90,22 +89,26 @@ class Rig:
         self.task = Task(factory)
         self.settings = Settings.from_mapping(SMALL | options).for_time_limit(self.task.interface.time_limit)
         self.architecture = architecture_for(self.task, self.settings)
-        self.learner = Learner(self.architecture, self.settings)
+        self.learner = make_learner(self.architecture, self.settings)
         self.pool = Pool(self.task, self.settings.run)
-        self.state = TrainState.initial(self.architecture, self.settings)
-        self.pool.start(self.state.episodes)
+        self.state, self.updates = self.learner.initial_state(), 0
+        self.pool.start(Episodes.first(self.settings.run.envs, self.architecture))
+
+    @property
+    def policy(self):
+        return self.learner.policy(self.state)
 
     def collect(self):
-        rollout, self.ended = self.pool.collect(self.state.policy(self.architecture), self.state.updates)
-        self.state = self.state._replace(episodes=self.pool.episodes)
+        rollout, self.ended = self.pool.collect(self.policy, self.updates)
         return rollout
 
-    def view(self, rollout, earlier=()):
-        return View(self.state, self.state.policy(self.architecture), rollout, self.settings, earlier)
+    def view(self, rollout, history=()):
+        return self.learner.evaluated(self.state, rollout, history)
 
     def update(self):
         rollout = self.collect()
-        self.state, self.metrics = self.learner.update(self.state, rollout)
+        self.state, self.metrics = self.learner.update(self.state, rollout, self.updates)
+        self.updates += 1
         return rollout
 
 

@@ -101,7 +101,7 @@ def test_one_update_from_a_checkpoint_of_0_2_0_is_the_one_that_0_2_0_made(order)
     assert ours.dtype.names == theirs.dtype.names
     np.testing.assert_allclose(ours[-1].tolist()[:-1], theirs[-1].tolist()[:-1], rtol=2e-3, atol=1e-6)
     ours, theirs = load_file("run/checkpoints/0000000001024.safetensors"), load_file("run/next/checkpoint.safetensors")
-    layers = [f"critic.network.{name}" for name in ("encoder.layers.0", "encoder.layers.1", "head")]
+    layers = [f"learner.critic.network.transposed.{name}" for name in ("dense.0", "dense.1", "head")]
     critic = [ours[f"{layer}.{part}"].T.ravel() for layer in layers for part in ("weight", "bias")]
     np.testing.assert_allclose(np.concatenate(critic), theirs["critic.parameters"], atol=2e-5)
 

@@ -10,7 +10,6 @@ from test_horizon import MDP, Tabular
 
 import taylorpg
 from taylorpg import exact
-from taylorpg.discounting import choose_discount
 from taylorpg.estimators import ladder
 from taylorpg.settings import DiscountSettings
 from taylorpg.storage.run import RunFolder
@@ -49,14 +48,14 @@ def test_the_critic_learns_the_exact_values_and_the_actor_is_given_the_exact_adv
     rig = Rig(Tabular, rollout=3000, reuse=3, minibatch=12000, epochs=1, learning_rate=1e-9)
     for _ in range(6):
         rig.update()
-    view, rule = rig.view(rig.collect(), rig.state.earlier), choose_discount(rig.settings.discount)
-    rollout, experience = view.rollout, view.experience
+    view, rule = rig.view(rig.collect(), rig.state.history), rig.learner.discount
+    rollout, experience = view.rollout, view.experience(0.0)
     for rung in (0, 1, 2, 7):
         state = rig.state.discount._replace(shares=np.arange(8) <= rung)
         found = by_state_and_action(rollout, rule.plain_values(state, experience)[0])[:, 0]
         np.testing.assert_allclose(found, VALUES[:, rung], atol=0.25)
-    state, lesson = rule.estimate(rig.state.discount, experience)
-    found, expected = by_state_and_action(rollout, lesson.advantages), ADVANTAGES @ ladder.rung_weights(state.shares)
+    state, targets = rule.estimate(rig.state.discount, experience)
+    found, expected = by_state_and_action(rollout, targets.advantages), ADVANTAGES @ ladder.rung_weights(state.shares)
     # An error that both actions of a state share moves no policy.
     found, expected = np.diff(found), np.diff(expected)
     np.testing.assert_allclose(found / found.std(), expected / expected.std(), atol=0.08)
@@ -67,10 +66,10 @@ def test_sweeps_stop_and_the_actor_hurries_once_reuse_spans_whole_episodes(time_
     rig = Rig(lambda: TimeLimit(Tabular(), time_limit), reuse=2, rollout=16, envs=32, minibatch=512)
     for _ in range(4):
         rig.update()
-    assert rig.state.pace == (1 if sweeps else 1.5)
-    experience = rig.view(rig.collect(), rig.state.earlier).experience
-    state, lesson = choose_discount(rig.settings.discount).estimate(rig.state.discount, experience)
-    assert np.allclose(lesson.head[0] * state.scales, experience.head_weights * rig.state.discount.scales) != sweeps
+    assert rig.state.rate_scale == (1 if sweeps else 1.5)
+    experience = rig.view(rig.collect(), rig.state.history).experience(0.0)
+    state, targets = rig.learner.discount.estimate(rig.state.discount, experience)
+    assert np.allclose(targets.head[0] * state.scales, experience.head_weights * rig.state.discount.scales) != sweeps
 
 
 def horizons(env, **options):

@@ -14,7 +14,7 @@ def learnt_heads(factory, observations, steps, **options):
     rig = Rig(factory, **PROBE | options)
     for _ in range(rig.settings.run.updates):
         rig.update()
-    features = rig.state.policy(rig.architecture).inputs(np.array(observations, float)[:, None], np.array(steps))
+    features = rig.policy.inputs(np.array(observations, float)[:, None], np.array(steps))
     return rig.state.critic.network(features) * rig.state.discount.returns.scale
 
 

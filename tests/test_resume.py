@@ -124,10 +124,10 @@ def test_stored_actions_are_bounded(monkeypatch):
     rig, stored = Rig(Constant), []
     for _ in range(4):
         rig.update()
-        stored.append(len(rig.state.episodes.actions))
+        stored.append(len(rig.pool.episodes.actions))
     assert stored == [16, 32, 0, 0]
     pool = Pool(rig.task, rig.settings.run)
-    pool.start(rig.state.episodes)
+    pool.start(rig.pool.episodes)
     assert pool.episodes.number.tolist() == [1] * pool.lost_episodes == [1] * 4
 
 

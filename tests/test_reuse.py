@@ -8,39 +8,38 @@ from tasks import Walk
 
 import taylorpg
 from taylorpg import SettingError
-from taylorpg.algorithms.actor import Samples
-from taylorpg.algorithms.descent import draw_minibatches
-from taylorpg.algorithms.ppo import PPO
-from taylorpg.algorithms.trpo import TRPO
-from taylorpg.discounting.rule import breaks
 from taylorpg.envs.task import Task
+from taylorpg.learners.on_policy.descent import draw_minibatches
+from taylorpg.learners.on_policy.ppo import ClippedUpdate
+from taylorpg.learners.on_policy.reuse import interleaved
+from taylorpg.learners.on_policy.samples import Samples
+from taylorpg.learners.on_policy.sizes import rollouts_used
+from taylorpg.learners.on_policy.trpo import TrustRegionUpdate
 from taylorpg.settings import Settings
-from taylorpg.training import reuse
-from taylorpg.training.reuse import interleaved
+from taylorpg.targets.rule import breaks
 from taylorpg.training.setup import architecture_for
-from taylorpg.training.view import View
 
 
 def test_weights_turn_an_earlier_policys_mean_into_the_present_ones():
     actions = np.random.default_rng(0).normal(size=200_000)
     then, now = stats.norm(0, 1).logpdf(actions), stats.norm(0.15, 1).logpdf(actions)
-    weighted = Samples(None, actions, actions, log_probs=then).reweighted(now).advantages
+    weighted = Samples(None, actions, actions, log_probs=then).reweighted(now, 2).advantages
     assert weighted.mean() == pytest.approx(0.15, abs=0.005)
-    assert Samples(None, None, np.ones(1), log_probs=np.array([-500.0])).reweighted(np.zeros(1)).advantages == 2
+    assert Samples(None, None, np.ones(1), log_probs=np.array([-500.0])).reweighted(np.zeros(1), 2).advantages == 2
 
 
 def test_an_update_has_the_last_rollouts_as_they_were_played(monkeypatch):
     rig, played, given = Rig(Walk, reuse=3, learning_rate=0.01), [], []
-    improve = PPO.update
-    monkeypatch.setattr(PPO, "update", lambda *arguments: given.append(arguments[2]) or improve(*arguments))
+    improve = ClippedUpdate.update
+    monkeypatch.setattr(ClippedUpdate, "update", lambda *arguments: given.append(arguments[2]) or improve(*arguments))
     for _ in range(7):
         before = rig.state
-        played.append((rig.update(), before.policy(rig.architecture)))
+        played.append((rig.update(), rig.learner.policy(before)))
     assert [len(samples.actions) for samples in given] == [64] * 6 + [192]
-    view = View(before, played[-1][1], played[-1][0], rig.settings, before.earlier)
+    view = rig.learner.evaluated(before, played[-1][0], before.history)
     for age, (rollout, policy) in enumerate(played[:-4:-1]):
         expected = before.critic.network(played[-1][1].inputs(rollout.next_observations, rollout.steps[1:]))
-        np.testing.assert_allclose(view.experience.next_values[:, age::3], expected, atol=1e-4)
+        np.testing.assert_allclose(view.experience(0.0).next_values()[:, age::3], expected, atol=1e-4)
         for name in ("observations", "steps", "actions", "rewards", "terminated", "truncated"):
             np.testing.assert_array_equal(getattr(view.rollout, name)[:, age::3], getattr(rollout, name))
         mean = policy.act(rollout.observations[:-1].reshape(64, -1), np.zeros(64))
@@ -48,7 +47,9 @@ def test_an_update_has_the_last_rollouts_as_they_were_played(monkeypatch):
         drawn = np.select([actions < -1, actions > 1], [normal.cdf(-1), normal.sf(1)], normal.pdf(actions))
         np.testing.assert_allclose(np.exp(given[-1].log_probs[age::3]), drawn.prod(-1), atol=3e-4)
     finals = np.stack([rollout.next_observations for rollout, _ in played[:-4:-1]], axis=2).reshape(16, 12, -1)
-    np.testing.assert_array_equal(interleaved((view.kept, *before.earlier)).finals, finals[breaks(view.rollout.ended)])
+    np.testing.assert_array_equal(
+        interleaved((view.stored, *before.history)).finals, finals[breaks(view.rollout.ended)]
+    )
     assert any(rollout.ended.any() for rollout, _ in played[-3:])
 
 
@@ -78,7 +79,7 @@ def test_the_default_follows_the_size_of_a_rollout():
     def used(**options):
         settings = Settings.from_mapping(options)
         with Task(Walk) as task:
-            return reuse.rollouts_used(architecture_for(task, settings), settings)
+            return rollouts_used(architecture_for(task, settings), settings)
 
     assert [used(), used(rollout=1024), used(envs=4096), used(envs=4096, reuse=3)] == [4, 2, 1, 3]
     assert used(learner="classic") == used(recurrent=True) == 1
@@ -88,7 +89,7 @@ def test_the_default_follows_the_size_of_a_rollout():
 
 @pytest.mark.acceptance
 def test_trpo_keeps_to_its_region_on_all_that_it_reuses(monkeypatch):
-    rig, kls, improve = Rig(Walk, algo="trpo", reuse=2, rollout=256), [], TRPO.update
+    rig, kls, improve = Rig(Walk, algo="trpo", reuse=2, rollout=256), [], TrustRegionUpdate.update
 
     def update(trpo, actor, samples, *others):
         result = improve(trpo, actor, samples, *others)
@@ -96,7 +97,7 @@ def test_trpo_keeps_to_its_region_on_all_that_it_reuses(monkeypatch):
         kls.append(float(old.kl(new).mean()))
         return result
 
-    monkeypatch.setattr(TRPO, "update", update)
+    monkeypatch.setattr(TrustRegionUpdate, "update", update)
     for _ in range(5):
         rig.update()
     assert 0.003 < min(kls[3:]) <= max(kls[3:]) <= 0.01

@@ -21,11 +21,11 @@ from stable_baselines3.common.vec_env import SubprocVecEnv, VecNormalize
 from tasks import Constant, Walk
 
 import taylorpg
-from taylorpg.discounting.automatic import AutomaticDiscount
 from taylorpg.sb3 import TaylorPPO, TaylorRecurrentPPO, TaylorTRPO
 from taylorpg.sb3.heads import standing_in
 from taylorpg.sb3.saturation import saturation_cost
 from taylorpg.settings import DiscountSettings
+from taylorpg.targets.automatic import AutomaticDiscount
 
 torch.set_num_threads(1)
 both = pytest.mark.parametrize("kind", [TaylorPPO, TaylorTRPO])

@@ -8,24 +8,24 @@ from driving import SMALL_FLAGS, Rig, cli, outcome, train
 from gymnasium.wrappers import TimeLimit, TransformObservation, TransformReward
 from tasks import Constant, Walk
 
-from taylorpg.discounting import choose_discount, fixed
-from taylorpg.discounting.gradients import GROUPS, linear_gradients
-from taylorpg.discounting.trace import LONG_LAM, SHORT_LAM, TraceEvidence
 from taylorpg.errors import SettingError
+from taylorpg.horizons.gradients import GROUPS, linear_gradients
+from taylorpg.horizons.trace import TraceEvidence
 from taylorpg.networks.distributions import Categorical, Gaussian
 from taylorpg.settings import DiscountSettings
 from taylorpg.storage.run import RunFolder
+from taylorpg.targets import fixed
 
 
 def test_advantages_and_targets_mix_the_two_traces(monkeypatch):
     rig, share, seen = Rig(Walk, gamma=0.7, gamma_prime=0.9), 0.3, []
     rig.update()
-    experience = rig.view(rig.collect()).experience
+    experience = rig.view(rig.collect()).experience(0.0)
     monkeypatch.setattr(TraceEvidence, "share", share)
     monkeypatch.setattr(fixed, "linear_gradients", lambda *arguments: seen.append(arguments[2]) or [])
-    state, found = choose_discount(rig.settings.discount).estimate(rig.state.discount, experience)
+    state, found = rig.learner.discount.estimate(rig.state.discount, experience)
     steps = experience.rewards / state.returns.scale, experience.terminated, experience.truncated
-    values, next_values = experience.values, experience.next_values
+    values, next_values = experience.values, experience.next_values()
 
     def by_brute_force(lam):
         copies = [[array[:, copy] for array in (*steps, values, next_values)] for copy in range(4)]
@@ -33,11 +33,11 @@ def test_advantages_and_targets_mix_the_two_traces(monkeypatch):
         targets = [oracles.head_targets(0.7, lam, *copy[:3], copy[4]) for copy in copies]
         return np.stack(advantages, axis=1), np.stack(targets, axis=1)
 
-    (short, short_targets), (long, long_targets) = by_brute_force(SHORT_LAM), by_brute_force(LONG_LAM)
+    (short, short_targets), (long, long_targets) = by_brute_force(0.8), by_brute_force(0.99)
     mixed = ((1 - share) * short + share * long).ravel()
     np.testing.assert_allclose(found.advantages.ravel(), (mixed - mixed.mean()) / mixed.std(), atol=1e-4)
     targets = (1 - share) * short_targets + share * long_targets
-    np.testing.assert_allclose(found.targets, targets, atol=1e-4)
+    np.testing.assert_allclose(found.values, targets, atol=1e-4)
     np.testing.assert_allclose(seen[0][..., 0], long - short, atol=1e-4)
 
 
@@ -56,7 +56,7 @@ def test_each_group_is_one_copys_gradient_for_a_linear_policy(policy, outputs, a
     def by_copy(weights):
         return (policy(features @ weights[:3] + weights[3]).log_prob(actions) * standard).sum(0)
 
-    residuals = policy(features @ weights[:3] + weights[3]).residuals(actions)
+    residuals = policy(features @ weights[:3] + weights[3]).scores(actions)
     expected = jax.jacrev(by_copy)(weights).swapaxes(1, 2).reshape(GROUPS, -1)
     np.testing.assert_allclose(linear_gradients(features, residuals, gains[..., None])[:, 0], expected, atol=1e-4)
 

@@ -6,15 +6,15 @@ from driving import Rig, parameters, train
 from scipy import special, stats
 from tasks import Walk
 
-from taylorpg.algorithms.actor import Samples
-from taylorpg.algorithms.descent import StepSize, draw_minibatches
-from taylorpg.algorithms.ppo import PPO
-from taylorpg.algorithms.trpo import DAMPING, TRPO, trust_region_step
+from taylorpg.learners.on_policy.descent import StepSize, draw_minibatches
+from taylorpg.learners.on_policy.ppo import ClippedUpdate
+from taylorpg.learners.on_policy.samples import Samples
+from taylorpg.learners.on_policy.step_sizes import kl_adapted_scale
+from taylorpg.learners.on_policy.trpo import DAMPING, trust_region_step
 from taylorpg.networks.distributions import Categorical, Gaussian
 from taylorpg.networks.inputs import Inputs
-from taylorpg.settings import OptimiserSettings
+from taylorpg.settings import LearnerConstants
 from taylorpg.storage.run import RunFolder
-from taylorpg.training.pace import next_pace
 
 
 def test_the_gaussian_agrees_with_scipy():
@@ -75,7 +75,7 @@ def trained_samples(**options):
 
 def test_the_first_ratio_is_one_for_actions_beyond_the_bounds():
     rig, rollout, samples = trained_samples()
-    policy, ppo = rig.state.policy(rig.architecture), PPO(rig.architecture, 0.0, 0.2, 0.5)
+    policy, ppo = rig.policy, rig.learner.actor_update
     mean = policy.act(rollout.observations[:-1].reshape(64, -1), np.zeros(64))
     when_sampled = stats.norm(mean, np.exp(policy.parameters["log_std"])).logpdf(samples.actions).sum(-1)
     assert np.abs(samples.actions).max() > 3
@@ -85,16 +85,16 @@ def test_the_first_ratio_is_one_for_actions_beyond_the_bounds():
 
 def test_the_update_scales_observations_as_the_collecting_policy_did(monkeypatch):
     rig, rollout, samples = trained_samples()
-    seen, improve = [], PPO.update
-    monkeypatch.setattr(PPO, "update", lambda *arguments: seen.append(arguments[2]) or improve(*arguments))
-    after = rig.learner.update(rig.state, rollout)[0]
+    seen, improve = [], ClippedUpdate.update
+    monkeypatch.setattr(ClippedUpdate, "update", lambda *arguments: seen.append(arguments[2]) or improve(*arguments))
+    after = rig.learner.update(rig.state, rollout, 2)[0]
     np.testing.assert_array_equal(seen[0].inputs.vector, samples.inputs.vector)
     assert (after.observations.mean != rig.state.observations.mean).all()
 
 
 def test_a_clipped_or_weightless_sample_gives_no_gradient():
-    rig, _, samples = trained_samples()
-    ppo, actor = PPO(rig.architecture, 0.0, 0.2, 0.5), rig.state.actor.network
+    rig, _, samples = trained_samples(learner="classic")
+    ppo, actor = rig.learner.actor_update, rig.state.actor.network
     log_probs = ppo.distribution(actor, samples).log_prob(samples.actions)
 
     def moves(advantage, ratio):
@@ -107,8 +107,8 @@ def test_a_clipped_or_weightless_sample_gives_no_gradient():
 
 @pytest.mark.parametrize("algo", ["ppo", "trpo"])
 def test_a_reused_action_far_in_the_tail_is_ignored(algo):
-    rig, _, samples = trained_samples()
-    algorithm = PPO(rig.architecture, 0.0, 0.2, 0.5) if algo == "ppo" else TRPO(rig.architecture, 0.0, 0.01)
+    rig, _, samples = trained_samples(algo=algo, learner="classic")
+    algorithm = rig.learner.actor_update
     drawn = np.array(algorithm.distribution(rig.state.actor.network, samples).log_prob(samples.actions))
 
     def learnt(far_actions, advantage):
@@ -156,8 +156,8 @@ def test_trpo_rejects_curvature_that_is_not_positive():
 
 
 def test_trpo_stands_still_on_zero_advantages_and_logs_it():
-    rig, _, samples = trained_samples()
-    actor, metrics = TRPO(rig.architecture, 0.0, 0.01).update(
+    rig, _, samples = trained_samples(algo="trpo")
+    actor, metrics = rig.learner.actor_update.update(
         rig.state.actor, samples._replace(advantages=np.zeros(64, "f")), None, None, None
     )
     jax.tree.map(np.testing.assert_array_equal, actor.network, rig.state.actor.network)
@@ -198,7 +198,7 @@ def test_the_actors_step_follows_the_kl():
     [(1, 1, 0, 1.5), (1, 1.5, 0, 2), (1, 2, 0.07, 1.414), (1, 1, 0.16, 0.5), (17, 1, 0.1, 1), (17, 0.8, 0.05, 1)],
 )
 def test_the_pace_leaves_the_schedule_only_for_a_low_or_high_kl(actions, pace, kl, expected):
-    paces = [next_pace(OptimiserSettings(), actions, pace, kl, may_hurry) for may_hurry in (True, False)]
+    paces = [kl_adapted_scale(LearnerConstants(), actions, pace, kl, may_hurry) for may_hurry in (True, False)]
     assert paces == pytest.approx([expected, min(expected, 1)], abs=0.005)
 
 

@@ -36,6 +36,15 @@ class Library:
         types = [array.dtype for array in own if self.is_float(array)]
         return functools.reduce(self.xp.promote_types, types or [self.default_float])
 
+    def affine(self, rows: Array, weight: Array, bias: Array) -> Array:
+        return rows @ weight + bias
+
+    def sigmoid(self, values: Array) -> Array:
+        return 0.5 + 0.5 * self.xp.tanh(0.5 * values)
+
+    def rsqrt(self, values: Array) -> Array:
+        return values**-0.5
+
     def scan_backward(self, step: Callable[..., Array], last: Array, rows: Sequence[Array]) -> Array:
         """Stack out[t] = step(out[t + 1], *(row[t] for row in rows)), where out[T] is `last`."""
         results = []
@@ -57,6 +66,18 @@ class _Jax(Library):
 
     def constant(self, value: Any, dtype: Any = None) -> Array:
         return self.jax.lax.stop_gradient(self.xp.asarray(value, dtype=dtype))
+
+    def affine(self, rows: Array, weight: Array, bias: Array) -> Array:
+        if rows.ndim == 1:
+            return weight.T @ rows + bias
+        outputs = self.jax.vmap(self.affine, (0, None, None))(rows.reshape(-1, rows.shape[-1]), weight, bias)
+        return outputs.reshape(*rows.shape[:-1], -1)
+
+    def sigmoid(self, values: Array) -> Array:
+        return self.jax.nn.sigmoid(values)
+
+    def rsqrt(self, values: Array) -> Array:
+        return self.jax.lax.rsqrt(values)
 
     def scan_backward(self, step: Callable[..., Array], last: Array, rows: Sequence[Array]) -> Array:
         return self.jax.lax.scan(lambda later, row: (step(later, *row),) * 2, last, rows, reverse=True)[1]

@@ -74,16 +74,16 @@ def _blocks(subject: Subject, steps: int, seed: int) -> Iterator[Play]:
 def _sums(play: Play, played: Played, curves: list[Expansion], gamma: float) -> tuple[np.ndarray, ...]:
     """For each group: its episodes and steps, and the sums of its estimated values, returns and gradients."""
     returns, values = played.pick(returns_under(play, curves)), _values_within_episodes(play, played, gamma)
-    units = np.hstack(
-        [values[:, None] / (np.abs(values).max() or 1), played.pick(play.critic_units[..., -_BASELINE_UNITS:])]
+    features = np.hstack(
+        [values[:, None] / (np.abs(values).max() or 1), played.pick(play.critic_features[..., -_BASELINE_UNITS:])]
     )
-    advantages = returns - baselines(units, returns, played, curves)
-    encoded, residuals, starts = map(played.pick, (play.actor_units, play.residuals, play.steps == 0))
+    advantages = returns - baselines(features, returns, played, curves)
+    encoded, scores, starts = map(played.pick, (play.actor_features, play.scores, play.steps == 0))
     rows = []
     for group in range(GROUPS):
         members = played.groups == group
         inputs = np.hstack([encoded[members], np.ones((members.sum(), 1))])
-        gradients = [(inputs.T @ (residuals[members] * gains[:, None])).ravel() for gains in advantages[members].T]
+        gradients = [(inputs.T @ (scores[members] * gains[:, None])).ravel() for gains in advantages[members].T]
         first = np.flatnonzero(starts & members)
         estimated = _estimated([values[row : row + played.to_end[row]] for row in first], curves, gamma)
         rows.append((len(first), len(inputs), estimated, returns[first].sum(axis=0), gradients))

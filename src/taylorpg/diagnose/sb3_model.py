@@ -102,9 +102,9 @@ def _one_rollout(model: Any, unit: float) -> Play:
     steps = model.episode_steps(model.rollout_buffer.episode_starts)
     seen = model.critic.experience(model._last_episode_starts, steps)
     weights, bias = model.critic.own_layer()
-    seen = seen._replace(values=seen.units @ weights + bias, final_values=seen.final_units @ weights + bias)
-    values = unit * np.stack([seen.values, seen.next_values])[..., 0]
-    return Play(seen.rewards, seen.ended, seen.terminated, steps, values, seen.units, *seen.linearised())
+    seen = seen._replace(values=seen.features @ weights + bias, final_values=seen.final_features @ weights + bias)
+    values = unit * np.stack([seen.values, seen.next_values()])[..., 0]
+    return Play(seen.rewards, seen.ended, seen.terminated, steps, values, seen.features, *seen.linearised())
 
 
 def _loosened(policy: Any, layer: Any, inputs: Any, outputs: torch.Tensor) -> torch.Tensor:

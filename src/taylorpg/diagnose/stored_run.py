@@ -8,16 +8,16 @@ import numpy as np
 from taylorpg.collect.episodes import Episodes
 from taylorpg.collect.pool import Pool
 from taylorpg.diagnose.subject import MOST_ENVS, Play, Subject
-from taylorpg.discounting import choose_discount
 from taylorpg.envs.task import Factory
 from taylorpg.errors import RunError
+from taylorpg.learners import bytes_per_step
+from taylorpg.learners.on_policy.evaluated import EvaluatedRollout
+from taylorpg.learners.on_policy.ppo import PPO
 from taylorpg.networks.exploring import ExploringPolicy
 from taylorpg.settings import RunSettings
 from taylorpg.storage.run import RunFolder
 from taylorpg.training import setup
-from taylorpg.training.memory import bytes_per_step
 from taylorpg.training.state import load_state
-from taylorpg.training.view import View
 
 
 @contextlib.contextmanager
@@ -27,8 +27,9 @@ def stored_run(run: RunFolder, env: str | Factory | None) -> Iterator[Subject]:
         if checkpoint is None:
             raise RunError(f"{run.path} has no checkpoint. Train it first: taylorpg resume {run.path}")
         setup.match_checkpoint(task, checkpoint)
-        architecture, discount = setup.architecture_for(task, settings), choose_discount(settings.discount)
-        state = load_state(run, checkpoint, architecture, settings)
+        architecture = setup.architecture_for(task, settings)
+        learner = PPO(architecture, settings)
+        state = load_state(run, checkpoint, learner, architecture, settings).learner
         policy = ExploringPolicy(architecture, state.actor.network.for_numpy(), state.observations)
 
         def play(seed: int, envs: int, length: int) -> Play:
@@ -37,20 +38,13 @@ def stored_run(run: RunFolder, env: str | Factory | None) -> Iterator[Subject]:
             with contextlib.closing(Pool(task, sizes)) as pool:
                 pool.start(Episodes.first(envs, architecture))
                 rollout = pool.collect(policy, 0)[0]
-            view = View(state._replace(critic_memory=np.zeros_like(rollout.memories[0])), policy, rollout, settings)
-            seen = view.experience
-            values = discount.plain_values(state.discount, seen)
-            return Play(
-                seen.rewards,
-                rollout.ended,
-                seen.terminated,
-                seen.steps,
-                values,
-                seen.units,
-                view.actor_units,
-                view.residuals,
-            )
+            forgetful = state._replace(critic_memory=np.zeros_like(rollout.memories[0]))
+            evaluated = EvaluatedRollout(forgetful, policy, None, settings, rollout)
+            seen = evaluated.experience(progress=1.0)
+            values = learner.discount.plain_values(state.discount, seen)
+            linearised = evaluated.actor_features, evaluated.scores
+            return Play(seen.rewards, rollout.ended, seen.terminated, seen.steps, values, seen.features, *linearised)
 
         envs, size = min(settings.run.envs, MOST_ENVS), bytes_per_step(architecture, settings)
-        expansion, limit = discount.expansion(state.discount), task.interface.time_limit
+        expansion, limit = learner.discount.expansion(state.discount), task.interface.time_limit
         yield Subject(expansion, limit, envs, size, play, settings.discount.is_automatic)

@@ -21,9 +21,9 @@ class Play(NamedTuple):
     steps: Int[np.ndarray, "time envs"]
     values: Float[np.ndarray, "2 time envs"]
     """V_γ before and after each step, in the task's own units."""
-    critic_units: Float[np.ndarray, "time envs critic_units"]
-    actor_units: Float[np.ndarray, "time envs actor_units"]
-    residuals: Float[np.ndarray, "time envs outputs"]
+    critic_features: Float[np.ndarray, "time envs critic_features"]
+    actor_features: Float[np.ndarray, "time envs actor_features"]
+    scores: Float[np.ndarray, "time envs outputs"]
     """The gradient of each action's log-probability in the actor's outputs."""
 
 

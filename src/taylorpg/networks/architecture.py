@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float
 from taylorpg.arrays import Array
 from taylorpg.envs.interface import Interface
 from taylorpg.networks.distributions import Categorical, Distribution, Gaussian, Mixed
+from taylorpg.networks.forward import Encoder
 from taylorpg.networks.inputs import Convolution, convolutions_for
 
 MEMORY_UNITS = 64
@@ -32,6 +33,10 @@ class Architecture:
     @cached_property
     def convolutions(self) -> tuple[tuple[Convolution, ...], ...]:
         return tuple(tuple(convolutions_for(*part.image_shape[:2])) for part in self.interface.observations.images)
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return Encoder(self.convolutions, self.activation)
 
     @cached_property
     def grids(self) -> list[list[tuple[int, int, int]]]:

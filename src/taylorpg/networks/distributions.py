@@ -40,7 +40,7 @@ class Gaussian(NamedTuple):
         side, density = xp.sign(played - actions), -0.5 * scores**2 - self.log_std - _HALF_LOG_TAU
         return xp.where(side == 0, density, _log_normal_cdf(side * scores)).sum(-1)
 
-    def residuals(self, actions: Actions) -> Float[Array, "*batch outputs"]:
+    def scores(self, actions: Actions) -> Float[Array, "*batch outputs"]:
         """The gradient of `log_prob` in the mean, in units of the standard deviation."""
         return (actions - self.mean) * np.exp(-self.log_std)
 
@@ -94,7 +94,7 @@ class Categorical(NamedTuple):
     def log_prob(self, actions: Actions, bounds: Bounds | None = None) -> PerSample:
         return (self._chosen(actions) * self._log_probs()).sum((-2, -1))
 
-    def residuals(self, actions: Actions) -> Float[Array, "*batch outputs"]:
+    def scores(self, actions: Actions) -> Float[Array, "*batch outputs"]:
         """The gradient of `log_prob` in the logits, flattened."""
         return (self._chosen(actions) - np.exp(self._log_probs())).reshape(*actions.shape[:-1], -1)
 
@@ -136,9 +136,9 @@ class Mixed(NamedTuple):
         continuous, discrete = self._split(actions)
         return self.box.log_prob(continuous, bounds) + self.choice.log_prob(discrete)
 
-    def residuals(self, actions: Actions) -> Float[Array, "*batch outputs"]:
+    def scores(self, actions: Actions) -> Float[Array, "*batch outputs"]:
         continuous, discrete = self._split(actions)
-        return np.concatenate([self.box.residuals(continuous), self.choice.residuals(discrete)], -1)
+        return np.concatenate([self.box.scores(continuous), self.choice.scores(discrete)], -1)
 
     def entropy(self) -> PerSample:
         return self.box.entropy() + self.choice.entropy()

@@ -14,7 +14,13 @@ from taylorpg.networks.statistics import CLIP
 # As floats, about this many pixels and what is computed from them stay in a core's cache.
 _PIXELS_AT_ONCE = 2**19
 
-Layer = tuple[Float[Array, "inputs outputs"], Float[Array, " outputs"]]
+
+class Layer(NamedTuple):
+    weight: Float[Array, "inputs outputs"]
+    bias: Float[Array, " outputs"]
+
+    def __call__(self, inputs: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
+        return library_of(inputs).affine(inputs, self.weight, self.bias)
 
 
 class Image(NamedTuple):
@@ -111,8 +117,3 @@ def _product(
     if isinstance(inputs, np.ndarray):
         return inputs @ weight
     return (inputs.reshape(-1, inputs.shape[-1]) @ weight).reshape(*inputs.shape[:-1], -1)
-
-
-def activate(name: str, values: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    xp = library_of(values).xp
-    return xp.tanh(values) if name == "tanh" else xp.maximum(values, 0)

@@ -1,10 +1,10 @@
-"""The actor and the critic as Equinox modules."""
+"""The actor and the critic as JAX trains them, on whole rollouts and sequences."""
 
 import operator
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,101 +12,75 @@ from jaxtyping import Bool, Float
 
 from taylorpg.arrays import Array
 from taylorpg.compiling import compiled
-from taylorpg.networks.inputs import Convolution, Image, Inputs, activate, convolve
-
-_GRU_ARRAYS = ("weight_ih", "weight_hh", "bias", "bias_n")
-
-
-def _batched(layer: Callable[..., Array], *inputs: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
-    rows = jax.vmap(layer)(*(array.reshape(-1, array.shape[-1]) for array in inputs))
-    return rows.reshape(*inputs[0].shape[:-1], -1)
+from taylorpg.networks.forward import Encoder, Features, Weights
+from taylorpg.networks.inputs import Inputs, Layer
 
 
-class DenseEncoder(eqx.Module):
-    layers: tuple[eqx.nn.Linear, ...]
-    activation: str = eqx.field(static=True)
-    normalises: bool = eqx.field(static=True, default=False)
-    """Whether each layer's outputs are divided by their root mean square."""
-
-    def __call__(self, features: Float[Array, "*batch inputs"]) -> Float[Array, "*batch units"]:
-        for layer in self.layers:
-            features = _batched(layer, features)
-            if self.normalises:
-                features *= jax.lax.rsqrt(jnp.mean(features**2, axis=-1, keepdims=True) + 1e-5)
-            features = activate(self.activation, features)
-        return features
+def _transposed(tree: Any) -> Any:
+    return jax.tree.map(operator.attrgetter("T"), tree)
 
 
-class ImageEncoder(eqx.Module):
-    layers: tuple[eqx.nn.Linear, ...]
-    plan: tuple[Convolution, ...] = eqx.field(static=True)
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Network:
+    transposed: Weights
+    """Each matrix is [outputs, inputs]."""
+    encoder: Encoder = field(metadata={"static": True})
 
-    def __call__(self, image: Image) -> Float[Array, "*batch features"]:
-        return convolve(image, self.plan, [(layer.weight.T, layer.bias) for layer in self.layers])
+    @classmethod
+    def of(cls, weights: Weights, encoder: Encoder) -> "Network":
+        return cls(jax.tree.map(lambda array: np.ascontiguousarray(array.T, np.float32), weights), encoder)
 
+    @property
+    def weights(self) -> Weights:
+        return _transposed(self.transposed)
 
-class Network(eqx.Module):
-    """What `Architecture` describes. An actor with continuous actions also has a `log_std`."""
+    @property
+    def head(self) -> Layer:
+        return _transposed(self.transposed.head)
 
-    encoder: DenseEncoder
-    head: eqx.nn.Linear
-    log_std: Float[Array, " box_size"] | None = None
-    images: tuple[ImageEncoder, ...] = ()
-    cell: eqx.nn.GRUCell | None = None
+    @property
+    def log_std(self) -> Float[Array, " box_size"] | None:
+        return self.transposed.log_std
 
     def __call__(self, inputs: Inputs) -> Float[Array, "*batch outputs"]:
-        """With a cell, the batch is [sequences, time]."""
-        units = self.encode(inputs)
-        if self.cell is not None:
+        """With memory, the batch is [sequences, time]."""
+        features = self.encode(inputs)
+        if self.transposed.gru:
             assert inputs.starts is not None
-            memories = self.remember(units.swapaxes(0, 1), inputs.starts.T, inputs.memory)
-            units = jnp.concatenate([units, memories.swapaxes(0, 1)], axis=-1)
-        return _batched(self.head, units)
+            memories = self.remember(features.swapaxes(0, 1), inputs.starts.T, inputs.memory)
+            features = jnp.concatenate([features, memories.swapaxes(0, 1)], axis=-1)
+        return self.head(features)
 
-    def encode(self, inputs: Inputs) -> Float[Array, "*batch units"]:
-        seen = [encoder(image) for encoder, image in zip(self.images, inputs.images, strict=True)]
-        return self.encoder(jnp.concatenate([inputs.vector, *seen], axis=-1))
+    def encode(self, inputs: Inputs) -> Features:
+        return self.encoder(self.weights, inputs)
 
     def remember(
         self,
-        units: Float[Array, "time batch units"],
+        features: Float[Array, "time batch features"],
         starts: Bool[Array, "time batch"],
         first: Float[Array, "batch memory"],
     ) -> Float[Array, "time batch memory"]:
         """The memory after each step. It is cleared where an episode starts."""
-        cell = self.cell
-        assert cell is not None
 
         def step(memory: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
-            return (_batched(cell, row[0], jnp.where(row[1][:, None], 0, memory)),) * 2
+            gru = jax.vmap(_transposed(self.transposed.gru).__call__)
+            return (gru(row[0], jnp.where(row[1][:, None], 0, memory)),) * 2
 
-        return jax.lax.scan(step, first, (units, starts))[1]
-
-    def named_arrays(self) -> dict[str, Array]:
-        """Under the names that a `Policy` knows, but with weights as [outputs, inputs]."""
-        named = {} if self.log_std is None else {"log_std": self.log_std}
-        stacks = {"": (*self.encoder.layers, self.head)} | {
-            f"image{i}_": own.layers for i, own in enumerate(self.images)
-        }
-        for prefix, layers in stacks.items():
-            for place, layer in enumerate(layers):
-                named |= {f"{prefix}weight{place}": layer.weight, f"{prefix}bias{place}": layer.bias}
-        return named | ({} if self.cell is None else {f"gru_{name}": getattr(self.cell, name) for name in _GRU_ARRAYS})
+        return jax.lax.scan(step, first, (features, starts))[1]
 
     def for_numpy(self) -> dict[str, np.ndarray]:
-        return {name: np.ascontiguousarray(array.T) for name, array in self.named_arrays().items()}
+        return {name: np.ascontiguousarray(array) for name, array in self.weights.named().items()}
 
     def with_parameters(self, parameters: Mapping[str, np.ndarray]) -> "Network":
         """The inverse of `for_numpy`."""
-        names = {id(array): name for name, array in self.named_arrays().items()}
-        return jax.tree.map(lambda array: np.ascontiguousarray(parameters[names[id(array)]].T), self)
+        return self.of(Weights.from_named(parameters), self.encoder)
 
     def with_head(
-        self, weights: Float[np.ndarray, "units outputs"], biases: Float[np.ndarray, " outputs"]
+        self, weights: Float[np.ndarray, "features outputs"], biases: Float[np.ndarray, " outputs"]
     ) -> "Network":
-        last = len(self.encoder.layers)
-        new = {f"weight{last}": weights.astype(np.float32), f"bias{last}": biases.astype(np.float32)}
-        return self.with_parameters(self.for_numpy() | new)
+        head = Layer(np.ascontiguousarray(weights.T, np.float32), biases.astype(np.float32))
+        return replace(self, transposed=self.transposed._replace(head=head))
 
     def ignoring(self, inputs: Bool[np.ndarray, " inputs"]) -> "Network":
         """With no weight on these of the first dense layer's inputs, until it learns some."""
@@ -119,7 +93,7 @@ class Network(eqx.Module):
 class Reading(NamedTuple):
     """What a network makes of a whole rollout."""
 
-    units: Float[np.ndarray, "time envs units"]
+    features: Float[np.ndarray, "time envs features"]
     """What its head reads."""
     outputs: Float[np.ndarray, "time envs outputs"]
     memories: Float[Array, "time+1 envs memory"]
@@ -129,21 +103,21 @@ class Reading(NamedTuple):
 @compiled
 def read_rollout(network: Network, inputs: Inputs, memory: Float[Array, "envs memory"]) -> Reading:
     # A step at a time, since a rollout's images would not fit in memory as floats.
-    units = jax.lax.map(network.encode, inputs) if inputs.images else network.encode(inputs)
-    memories = jnp.zeros((len(units), *memory.shape))
-    if network.cell is not None:
-        memories = network.remember(units, inputs.starts, memory)
-        units = jnp.concatenate([units, memories], axis=-1)
-    return Reading(units, _batched(network.head, units), jnp.concatenate([memory[None], memories]))
+    features = jax.lax.map(lambda step: network.encode(step), inputs) if inputs.images else network.encode(inputs)
+    memories = jnp.zeros((len(features), *memory.shape))
+    if network.transposed.gru:
+        memories = network.remember(features, inputs.starts, memory)
+        features = jnp.concatenate([features, memories], axis=-1)
+    return Reading(features, network.head(features), jnp.concatenate([memory[None], memories]))
 
 
 def read_steps(
     network: Network, inputs: Inputs, memories: Float[np.ndarray, "steps memory"], size: int
-) -> Float[np.ndarray, "steps units"]:
+) -> Float[np.ndarray, "steps features"]:
     """What the head reads at separate steps. However many there are, they go `size` at a time, which compiles once."""
     count, size = len(memories), min(size, inputs.rows_at_once)
     parts = np.resize(np.arange(count), (-(-count // size), size))
     readings = (
         read_rollout(network, jax.tree.map(operator.itemgetter(part[None]), inputs), memories[part]) for part in parts
     )
-    return np.concatenate([reading.units[0] for reading in readings])[:count]
+    return np.concatenate([reading.features[0] for reading in readings])[:count]

@@ -11,7 +11,8 @@ from taylorpg.arrays import Array, library_of
 from taylorpg.envs.observations import Rows
 from taylorpg.networks.architecture import Architecture
 from taylorpg.networks.distributions import Distribution
-from taylorpg.networks.inputs import Image, Inputs, Layer, activate, convolve
+from taylorpg.networks.forward import Weights
+from taylorpg.networks.inputs import Image, Inputs
 from taylorpg.networks.statistics import Normaliser, RunningStatistics
 
 
@@ -44,20 +45,15 @@ class Policy:
         ]
         return Inputs(vector, tuple(scaled), steps == 0 if architecture.recurrent else None)
 
-    def encode(self, inputs: Inputs) -> Float[np.ndarray, "*batch units"]:
+    def encode(self, inputs: Inputs) -> Float[np.ndarray, "*batch features"]:
         """The last dense layer."""
-        features = inputs.vector
-        for place, (image, plan) in enumerate(zip(inputs.images, self.architecture.convolutions, strict=True)):
-            layers = self._stack(f"image{place}_", len(plan))
-            features = np.concatenate([features, convolve(image, plan, layers)], axis=-1)
-        return self._dense(features)
+        return self.architecture.encoder(self._weights, inputs)
 
     def distribution(
-        self, units: Float[np.ndarray, "*batch units"], masks: Bool[np.ndarray, "*batch choices"] | None = None
+        self, features: Float[np.ndarray, "*batch features"], masks: Bool[np.ndarray, "*batch choices"] | None = None
     ) -> Distribution:
         """From what the head reads."""
-        weight, bias = self._layers[-1]
-        return self.architecture.distribution(units @ weight + bias, self.parameters.get("log_std"), masks)
+        return self.architecture.distribution(self._weights.head(features), self._weights.log_std, masks)
 
     def act(
         self,
@@ -71,7 +67,8 @@ class Policy:
         # A product per row: in one product for all, a row's last bits depend on the rows beside it.
         masks = None if masks is None else masks[:, None]
         if self._is_plain:
-            distribution = self.distribution(self._dense(self.normalisers[0](observations[:, None])), masks)
+            features = self.architecture.encoder.dense(self._weights.dense, self.normalisers[0](observations[:, None]))
+            distribution = self.distribution(features, masks)
         else:
             rows = None if memory is None else memory[:, None]
             distribution, remembered = self.decide(observations[:, None], steps[:, None], masks, rows)
@@ -86,10 +83,11 @@ class Policy:
             return np.tile(array, (size, 1, 1))
 
         first, *others = self.normalisers
+        *dense, head = (layer._replace(bias=tiled(layer.bias)) for layer in (*self._weights.dense, self._weights.head))
         faster = replace(self)
         vars(faster).update(
             normalisers=[first._replace(mean=tiled(first.mean), inverse_std=tiled(first.inverse_std)), *others],
-            _layers=[(weight, tiled(bias)) for weight, bias in self._layers],
+            _weights=self._weights._replace(dense=tuple(dense), head=head),
         )
         return faster
 
@@ -101,11 +99,11 @@ class Policy:
         memory: Float[Array, "*batch memory"],
     ) -> tuple[Distribution, Float[Array, "*batch memory"]]:
         """The distribution of the action, and the memory after it. Without images, this can be traced by JAX."""
-        units = self.encode(self.inputs(observations, steps))
-        if self.architecture.recurrent:
-            memory = self._remember(units, memory).astype(np.float32)
-            units = library_of(units).xp.concatenate([units, memory], axis=-1)
-        return self.distribution(units, masks), memory
+        features = self.encode(self.inputs(observations, steps))
+        if self._weights.gru:
+            memory = self._weights.gru(features, memory).astype(np.float32)
+            features = library_of(features).xp.concatenate([features, memory], axis=-1)
+        return self.distribution(features, masks), memory
 
     @cached_property
     def normalisers(self) -> list[Normaliser]:
@@ -120,25 +118,6 @@ class Policy:
         """Whether the observation goes straight to the dense layers, and those to the head."""
         return not (self.architecture.convolutions or self.architecture.observes_time or self.architecture.recurrent)
 
-    def _dense(self, features: Float[Array, "*batch inputs"]) -> Float[Array, "*batch units"]:
-        for weight, bias in self._layers[:-1]:
-            features = activate(self.architecture.activation, features @ weight + bias)
-        return features
-
-    def _remember(
-        self, units: Float[np.ndarray, "*batch units"], memory: Float[np.ndarray, "*batch memory"]
-    ) -> Float[np.ndarray, "*batch memory"]:
-        """One step of Equinox's GRU."""
-        named, xp = self.parameters, library_of(units).xp
-        seen = xp.split(units @ named["gru_weight_ih"] + named["gru_bias"], 3, axis=-1)
-        held = xp.split(memory @ named["gru_weight_hh"], 3, axis=-1)
-        reset, keep = (0.5 + 0.5 * xp.tanh(0.5 * (seen[gate] + held[gate])) for gate in (0, 1))
-        new = xp.tanh(seen[2] + reset * (held[2] + named["gru_bias_n"]))
-        return new + keep * (memory - new)
-
     @cached_property
-    def _layers(self) -> list[Layer]:
-        return self._stack("", len(self.architecture.hidden) + 1)
-
-    def _stack(self, prefix: str, count: int) -> list[Layer]:
-        return [(self.parameters[f"{prefix}weight{i}"], self.parameters[f"{prefix}bias{i}"]) for i in range(count)]
+    def _weights(self) -> Weights:
+        return Weights.from_named(self.parameters)

@@ -1,4 +1,4 @@
-"""Running means and variances. They use no fixed epsilon, so they work in any units, and they outlast wild values."""
+"""Running means and variances. They use no fixed epsilon, so they work in any units, and they outlast outliers."""
 
 from typing import NamedTuple
 
@@ -12,8 +12,8 @@ CLIP = 10.0
 UNREADABLE = 1000.0
 # Squares of larger numbers overflow.
 _LARGEST = 1e150
-_WILD_STDS, _WILD_RANGES = 100, 40
-# Wild values that fill this share of recent rollouts are the task's own: three in a row do.
+_OUTLIER_STDS, _OUTLIER_RANGES = 100, 40
+# Outliers that fill this share of recent rollouts are the task's own: three in a row do.
 _HABIT, _NEWEST_SHARE = 0.25, 0.1
 # The relative error that arithmetic leaves in a constant.
 _ROUNDING = {"float32": 2 * 2.0**-23, "float64": 256 * 2.0**-52}
@@ -26,8 +26,8 @@ class RunningStatistics(NamedTuple):
     samples: Float[np.ndarray, ""]
     mean: Entries
     variance: Entries
-    wild_share: Entries
-    """In what share of recent rollouts wild values were common."""
+    outlier_share: Entries
+    """In what share of recent rollouts outliers were common."""
 
     @classmethod
     def empty(cls, *shape: int) -> "RunningStatistics":
@@ -42,30 +42,30 @@ class RunningStatistics(NamedTuple):
         samples = self.samples + len(rows)
         share = len(rows) / samples
         variance = (1 - share) * (self.variance + share * shift**2) + share * offsets.var(axis=0)
-        return RunningStatistics(samples, self.mean + share * shift, variance, self.wild_share)
+        return RunningStatistics(samples, self.mean + share * shift, variance, self.outlier_share)
 
     def screened(self, values: Samples, std: Entries, common: float) -> tuple["RunningStatistics", Samples]:
-        """These statistics updated without the wild among `values`, and `values` with the usual in their place.
+        """These statistics updated without the outliers among `values`, and `values` with the usual in their place.
 
-        A value is wild if it lies 100 times `std` away, and so far that it alone would triple the variance. An entry
-        whose `std` is 0 is judged by the middle of `values`. Once over a share `common` of several recent rollouts
-        has been wild, the task has changed, and nothing is left out.
+        An outlier lies 100 times `std` away, and so far that it alone would triple the variance. An entry whose `std`
+        is 0 is judged by the middle of `values`. Once outliers have filled over a share `common` of several recent
+        rollouts, the task has changed, and nothing is left out.
         """
         rows = values.reshape(-1, self.mean.size)
-        centre, fence = self.mean.flatten(), np.ravel(std) * max(_WILD_STDS, 1.5 * np.sqrt(self.samples))
+        centre, fence = self.mean.flatten(), np.ravel(std) * max(_OUTLIER_STDS, 1.5 * np.sqrt(self.samples))
         low, high = rows.min(axis=0), rows.max(axis=0)
         if (unknown := (fence == 0) & (low < high)).any():
             bottom, centre[unknown], top = np.quantile(rows[:, unknown].astype(float), (0.1, 0.5, 0.9), axis=0)
-            fence[unknown] = _WILD_RANGES * (top - bottom)
+            fence[unknown] = _OUTLIER_RANGES * (top - bottom)
         fence = np.where(fence > 0, np.minimum(fence, _LARGEST), _LARGEST)
-        wild_share = (1 - _NEWEST_SHARE) * self.wild_share.ravel()
+        outlier_share = (1 - _NEWEST_SHARE) * self.outlier_share.ravel()
         if ((high - centre > fence) | (centre - low > fence)).any():
-            wild = np.abs(rows - centre) > fence
-            wild_share += _NEWEST_SHARE * (wild.mean(axis=0) > common)
-            habitual = wild_share > _HABIT
-            rows = np.where(wild & ~habitual, centre, rows.astype(float).clip(-_LARGEST, _LARGEST))
-            wild_share[habitual] = 0
-        statistics = self.updated(rows)._replace(wild_share=wild_share.reshape(self.mean.shape))
+            outliers = np.abs(rows - centre) > fence
+            outlier_share += _NEWEST_SHARE * (outliers.mean(axis=0) > common)
+            habitual = outlier_share > _HABIT
+            rows = np.where(outliers & ~habitual, centre, rows.astype(float).clip(-_LARGEST, _LARGEST))
+            outlier_share[habitual] = 0
+        statistics = self.updated(rows)._replace(outlier_share=outlier_share.reshape(self.mean.shape))
         return statistics, rows.reshape(values.shape)
 
     def std(self, dtype: str) -> Entries:

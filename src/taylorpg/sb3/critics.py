@@ -10,8 +10,6 @@ import numpy as np
 from jaxtyping import Float
 from threadpoolctl import threadpool_limits
 
-from taylorpg.discounting.automatic import AutomaticDiscount, nearest_rung
-from taylorpg.discounting.rule import Experience, breaks, critic_metrics
 from taylorpg.estimators import advantages
 from taylorpg.estimators.ladder import RUNGS, ladder_horizon
 from taylorpg.expansion import Expansion
@@ -19,7 +17,9 @@ from taylorpg.sb3.heads import CriticHeads, set_layer
 from taylorpg.sb3.reading import Reader
 from taylorpg.sb3.saturation import saturation_cost
 from taylorpg.sb3.saving import as_tensors, from_tensors
-from taylorpg.settings import DiscountSettings
+from taylorpg.settings import DiscountSettings, HorizonConstants, LearnerConstants
+from taylorpg.targets.automatic import AutomaticDiscount, nearest_rung
+from taylorpg.targets.rule import Experience, breaks, critic_metrics
 
 ByHead = Float[np.ndarray, "time envs heads"]
 
@@ -78,7 +78,7 @@ class Critic(ABC):
         truncated = np.zeros(buffer.rewards.shape, bool)
         for place in self._finals:
             truncated[place] = True
-        (units, following), (weights, biases) = reader.critic_units(dones, self._finals), self.heads.arrays
+        (features, following), (weights, biases) = reader.critic_features(dones, self._finals), self.heads.arrays
         # SB3 has added γ·V(last observation) to a truncated step's reward, and marked the step terminal.
         own_weights, own_bias = self.own_layer()
         rewards = buffer.rewards - model.gamma * truncated * (following @ own_weights + own_bias)[..., 0].astype(float)
@@ -90,9 +90,9 @@ class Critic(ABC):
             terminated,
             truncated,
             steps,
-            units @ weights + biases,
+            features @ weights + biases,
             finals @ weights + biases,
-            units,
+            features,
             finals,
             weights,
             time_limit,
@@ -100,7 +100,7 @@ class Critic(ABC):
             reader.linearised,
         )
 
-    def own_layer(self) -> tuple[Float[np.ndarray, "units 1"], Float[np.ndarray, " 1"]]:
+    def own_layer(self) -> tuple[Float[np.ndarray, "features 1"], Float[np.ndarray, " 1"]]:
         layer = self._model.policy.value_net
         return layer.weight.detach().cpu().numpy().T, layer.bias.detach().cpu().numpy()
 
@@ -138,7 +138,7 @@ class OrderCritic(Critic):
             terminated=seen.terminated,
             truncated=seen.truncated,
             values=seen.values[..., used],
-            next_values=seen.next_values[..., used],
+            next_values=seen.next_values()[..., used],
         )
         targets = seen.values.copy()
         targets[..., used] = found.targets
@@ -157,7 +157,9 @@ class LadderCritic(Critic):
     def __init__(self, model: Any) -> None:
         super().__init__(model, RUNGS)
         # The trainer's short traces trust the critic more than the parent's deserves.
-        self._rule = AutomaticDiscount(DiscountSettings(lam=model.gae_lambda), least_critic_lam=model.gae_lambda)
+        self._rule = AutomaticDiscount(
+            DiscountSettings(lam=model.gae_lambda), HorizonConstants(), least_critic_lam=model.gae_lambda
+        )
         self.state, self._time_limit, self._level = self._rule.initial_state(model.n_envs), 0, 0.0
 
     @property
@@ -174,7 +176,10 @@ class LadderCritic(Critic):
         # TRPO would take the cost for a part of its KL.
         is_ppo = hasattr(model, "clip_range")
         progress = min(1 - model._current_progress_remaining, 0.999)
-        with super().training(), saturation_cost(model.policy, progress) if is_ppo else contextlib.nullcontext():
+        with (
+            super().training(),
+            saturation_cost(model.policy, progress, LearnerConstants()) if is_ppo else contextlib.nullcontext(),
+        ):
             yield
 
     def start_rollout(self) -> None:
@@ -194,13 +199,13 @@ class LadderCritic(Critic):
         before = self.state
         # On a busy machine BLAS's threads only wait for each other.
         with threadpool_limits(1, user_api="blas"):
-            self.state, lesson = self._rule.estimate(before, seen)
+            self.state, targets = self._rule.estimate(before, seen)
         self._level = float(self._rule.plain_values(before._replace(shares=self.state.shares), seen)[0].mean())
-        assert lesson.head
-        set_layer(self.heads, *lesson.head)
-        values = seen.units @ lesson.head[0] + lesson.head[1]
-        self._fill(lesson.advantages, values, lesson.targets, nearest_rung(self.state))
-        self._metrics = {k: v for k, v in lesson.metrics.items() if k.startswith("explained")}
+        assert targets.head
+        set_layer(self.heads, *targets.head)
+        values = seen.features @ targets.head[0] + targets.head[1]
+        self._fill(targets.advantages, values, targets.values, nearest_rung(self.state))
+        self._metrics = {k: v for k, v in targets.metrics.items() if k.startswith("explained")}
 
     def _hand_back(self) -> None:
         rung, (weights, biases), unit = [nearest_rung(self.state)], self.heads.arrays, self._reward_units[-1]

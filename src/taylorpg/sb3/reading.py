@@ -34,24 +34,24 @@ class Reader:
             raise SettingError(needs)
         policy.set_training_mode(False)
         try:
-            units = self._units(self._observations(slice(0, 1)), slice(0, 1))
+            features = self._units(self._observations(slice(0, 1)), slice(0, 1))
         except (TypeError, ValueError, RuntimeError) as error:
             raise SettingError(f"{needs} Trying them gave: {error}") from error
-        if units.shape != (self._buffer.n_envs, layer.in_features):
+        if features.shape != (self._buffer.n_envs, layer.in_features):
             raise SettingError(needs)
 
-    def critic_units(
+    def critic_features(
         self, dones: np.ndarray, finals: dict[tuple[int, int], Any]
-    ) -> tuple[Float[np.ndarray, "time envs units"], Float[np.ndarray, "time envs units"]]:
+    ) -> tuple[Float[np.ndarray, "time envs features"], Float[np.ndarray, "time envs features"]]:
         """Before and after each step. `finals` has the last observation of each step and env that was truncated."""
         policy, length, envs = self._policy, self._buffer.buffer_size, self._buffer.n_envs
         chunks = [self._units(self._observations(steps), steps) for steps in self._chunks()]
         last = obs_as_tensor(self._model._last_obs, policy.device)
-        units = np.concatenate([*chunks, self._units(last, length, dones)]).reshape(length + 1, envs, -1)
-        following = units[1:].copy()
+        features = np.concatenate([*chunks, self._units(last, length, dones)]).reshape(length + 1, envs, -1)
+        following = features[1:].copy()
         for (t, env), final in finals.items():
             following[t, env] = self._units(policy.obs_to_tensor(final)[0], t + 1, np.zeros(1), slice(env, env + 1))[0]
-        return units[:-1], following
+        return features[:-1], following
 
     def linearised(self) -> tuple[Float[np.ndarray, "time envs inputs"], Float[np.ndarray, "time envs outputs"]]:
         """What the actor's last layer reads, and each log-probability's gradient in its outputs."""
@@ -73,8 +73,8 @@ class Reader:
                     others = [self._rows(buffer.action_masks[steps])]
                 log_probs = policy.evaluate_actions(self._observations(steps), actions, *others)[1]
                 gradients += torch.autograd.grad(log_probs.sum(), seen[-1][1])
-        inputs, residuals = (torch.cat(x).cpu().numpy() for x in ([units for units, _ in seen], gradients))
-        return inputs.reshape(*buffer.rewards.shape, -1), residuals.reshape(*buffer.rewards.shape, -1)
+        inputs, scores = (torch.cat(x).cpu().numpy() for x in ([features for features, _ in seen], gradients))
+        return inputs.reshape(*buffer.rewards.shape, -1), scores.reshape(*buffer.rewards.shape, -1)
 
     def _chunks(self) -> Iterator[slice]:
         steps = max(1, _ROWS_AT_ONCE // self._buffer.n_envs)
@@ -99,7 +99,7 @@ class Reader:
 
     def _units(
         self, observations: Any, steps: slice | int, starts: np.ndarray | None = None, envs: slice = slice(None)
-    ) -> Float[np.ndarray, "rows units"]:
+    ) -> Float[np.ndarray, "rows features"]:
         others: list[Any] = []
         if self._is_recurrent:
             starts = self._buffer.episode_starts[steps] if starts is None else starts[None]

@@ -7,24 +7,24 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from taylorpg.discounting.saturation import MEAN_MARGIN, SATURATION_COST, logit_bound
+from taylorpg.settings import LearnerConstants
 
 
-def saturation_cost(policy: Any, progress: float) -> Any:
+def saturation_cost(policy: Any, progress: float, constants: LearnerConstants) -> Any:
     """A context for one update."""
     space = policy.action_space
     if not isinstance(space, spaces.Box):
-        bounds = np.array([-1, 1]) * logit_bound(progress)
+        bounds = np.array([-1, 1]) * constants.logit_bound(progress)
     elif policy.squash_output:
         bounds = np.array([-np.inf, np.inf])
     else:
         low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
-        margin = MEAN_MARGIN * (high - low) / 2
+        margin = constants.mean_margin * (high - low) / 2
         bounds = np.array([low - margin, high + margin])
-    return policy.action_net.register_forward_hook(functools.partial(_add_cost, bounds))
+    return policy.action_net.register_forward_hook(functools.partial(_add_cost, constants.saturation_cost, bounds))
 
 
-def _add_cost(bounds: np.ndarray, layer: Any, inputs: Any, outputs: torch.Tensor) -> None:
+def _add_cost(cost: float, bounds: np.ndarray, layer: Any, inputs: Any, outputs: torch.Tensor) -> None:
     if outputs.requires_grad:
         excess = outputs.detach() - outputs.detach().clamp(*outputs.new_tensor(bounds))
-        outputs.register_hook(lambda gradient: gradient.add(excess, alpha=2 * SATURATION_COST / len(excess)))
+        outputs.register_hook(lambda gradient: gradient.add(excess, alpha=2 * cost / len(excess)))

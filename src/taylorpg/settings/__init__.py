@@ -1,9 +1,10 @@
 """Every setting of a run. The flags, the TOML keys and the arguments of `train` all come from here."""
 
+from taylorpg.settings.constants import Constants, HorizonConstants, LearnerConstants
 from taylorpg.settings.fields import AUTO
 from taylorpg.settings.flat import FIELDS, Settings
 from taylorpg.settings.groups import (
-    CLASSIC_LOG_STD,
+    USUAL_LOG_STD,
     DiscountSettings,
     NetworkSettings,
     OptimiserSettings,
@@ -16,10 +17,13 @@ HORIZON_STEPS = 400_000
 
 __all__ = [
     "AUTO",
-    "CLASSIC_LOG_STD",
     "FIELDS",
     "HORIZON_STEPS",
+    "USUAL_LOG_STD",
+    "Constants",
     "DiscountSettings",
+    "HorizonConstants",
+    "LearnerConstants",
     "NetworkSettings",
     "OptimiserSettings",
     "RunSettings",

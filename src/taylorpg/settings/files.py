@@ -40,11 +40,14 @@ def setting_keys(table: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def with_overrides(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """`overrides` laid over `base`. Keywords of the task go one by one, and a fixed discount replaces "auto"."""
+    """`overrides` laid over `base`. Tables go key by key, and a fixed discount replaces "auto"."""
     merged = {**base, **overrides}
     if base.get("gamma") == AUTO and "gamma" not in overrides and overrides.keys() & FIXING_SETTINGS:
         del merged["gamma"]
-    tables = [layer.get("env_kwargs") for layer in (base, overrides)]
-    if isinstance(tables[0], Mapping) and isinstance(tables[1], Mapping):
-        merged["env_kwargs"] = {**tables[0], **tables[1]}
+    for name in ("env_kwargs", "constants"):
+        if isinstance(base.get(name), Mapping) and isinstance(overrides.get(name), Mapping):
+            merged[name] = {**base[name], **overrides[name]}
+    # A run's file has every constant of its own learner, which would leave nothing of another.
+    if "constants" in base and base.get("learner", merged.get("learner")) != merged.get("learner"):
+        merged["constants"] = overrides.get("constants", {})
     return merged

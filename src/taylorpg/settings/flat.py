@@ -1,12 +1,15 @@
 """All groups together, to and from the flat names that users write."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 from taylorpg.errors import SettingError, suggest
+from taylorpg.settings.constants import LEARNERS, Constants
 from taylorpg.settings.groups import (
-    CLASSIC_LOG_STD,
+    USUAL_LOG_STD,
     DiscountSettings,
     NetworkSettings,
     OptimiserSettings,
@@ -68,15 +71,25 @@ class Settings:
             )
             for name, group in _GROUPS.items()
         }
-        if not groups["optimiser"].is_adaptive and groups["network"].log_std is None:
-            groups["network"] = replace(groups["network"], log_std=CLASSIC_LOG_STD)
+        # A value that does not follow the task is stored.
+        if LEARNERS[groups["optimiser"].learner].total_std == math.inf and groups["network"].log_std is None:
+            groups["network"] = replace(groups["network"], log_std=USUAL_LOG_STD)
         sequence = groups["network"].recurrent and groups["run"].sequence
         return cls(**groups | {"optimiser": groups["optimiser"].for_batch(groups["run"].batch, bool(sequence))})
 
     def to_mapping(self) -> dict[str, Any]:
         """The settings that have a value, as TOML and JSON can hold them."""
         values = {name: value for group in _GROUPS for name, value in vars(getattr(self, group)).items()}
+        values["constants"] = values["constants"] or None
         return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items() if v is not None}
+
+    @cached_property
+    def constants(self) -> Constants:
+        return Constants.of(self.optimiser.learner, self.optimiser.constants)
+
+    def with_every_constant(self) -> "Settings":
+        """As a run stores them, so that a later change of their defaults does not alter it."""
+        return self.changed(constants=self.constants.to_mapping())
 
     def changed(self, **values: Any) -> "Settings":
         return self.from_mapping(self.to_mapping() | values)

@@ -8,9 +8,10 @@ from taylorpg.errors import SettingError
 from taylorpg.estimators import WEIGHTINGS, Weighting
 from taylorpg.estimators.ladder import HORIZONS, RUNGS
 from taylorpg.expansion import DEFAULT_GAMMA, DEFAULT_ORDER, Expansion, default_gamma_prime
+from taylorpg.settings.constants import LEARNERS, Constants
 from taylorpg.settings.fields import AUTO, Group, setting
 
-CLASSIC_LOG_STD = -0.5
+USUAL_LOG_STD = -0.5
 MINIBATCH, RECURRENT_MINIBATCH = 128, 512
 SHORTEST_SEQUENCE, LONGEST_SEQUENCE = 8, 64
 # Giving any of these asks for a fixed discount.
@@ -39,7 +40,8 @@ class RunSettings(Group):
     eval_every: int | None = setting(
         None, int, "Steps between evaluations, of which the best agent is kept.", 1, 10**12
     )
-    eval_episodes: int = setting(10, int, "Episodes in each of those evaluations.", 1, 10**6)
+    eval_env: str | None = setting(None, str, "The id of the task that those play. Default: the same one.")
+    eval_episodes: int = setting(10, int, "Episodes in each evaluation.", 1, 10**6)
     eval_max_steps: int | None = setting(
         None, int, "Where those episodes are stopped. Default: at their end.", 1, 10**12
     )
@@ -179,7 +181,8 @@ class DiscountSettings(Group):
 @dataclass(frozen=True)
 class OptimiserSettings(Group):
     algo: str = setting("ppo", str, "The policy update.", "ppo", "trpo")
-    learner: str = setting("adaptive", str, "Ours, which adapts to the task, or the usual one.", "adaptive", "classic")
+    learner: str = setting("adaptive", str, "Ours, which adapts to the task, or the usual one.", *LEARNERS)
+    constants: Mapping[str, Any] = setting(None, dict, "Any of the tuned constants that should be otherwise.")
     minibatch: int = setting(None, int, "Samples per gradient step. Default: 128, or all if fewer.", 1, 10**8)
     epochs: int = setting(10, int, "Passes over each rollout.", 1, 1000)
     reuse: int | None = setting(None, int, "Recent rollouts that each update draws from. Default: up to 4.", 1, 64)
@@ -190,9 +193,14 @@ class OptimiserSettings(Group):
     clip: float = setting(0.2, float, "PPO's clipping range.", 1e-12, 100, only=_PPO)
     max_kl: float = setting(0.01, float, "TRPO's trust region.", 1e-12, 100, only=_TRPO)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        Constants.of(self.learner, self.constants)
+
     @property
-    def is_adaptive(self) -> bool:
-        return self.learner == "adaptive"
+    def changed_constants(self) -> dict[str, Any]:
+        usual = Constants.of(self.learner, {}).to_mapping()
+        return {name: value for name, value in self.constants.items() if value != usual[name]}
 
     def for_batch(self, batch: int, recurrent: bool) -> "OptimiserSettings":
         """With the minibatch filled in, for `batch` samples per update."""

@@ -15,7 +15,7 @@ import safetensors.numpy
 
 from taylorpg.errors import RunError
 
-FORMAT = 2
+FORMAT = 3
 
 
 class DamagedFile(RunError):

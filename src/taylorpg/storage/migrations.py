@@ -1,6 +1,7 @@
 """Reading what earlier formats stored as today's format would have stored it."""
 
 import itertools
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,16 @@ import numpy as np
 
 # Settings that format 1 lacked, each with the value under which its runs were made.
 FORMAT_1_SETTINGS: dict[str, Any] = {"action_masks": False, "action_scale": "bounds", "learner": "classic"}
+_FORMAT_2_PATHS = (
+    (r"^(actor|critic)\.(network|adam\.mu|adam\.nu)\.", r"\1.\2.transposed."),
+    (r"\.encoder\.layers\.", ".dense."),
+    (r"\.layers\.", "."),
+    (r"\.cell\.", ".gru."),
+    (r"\.wild_share$", ".outlier_share"),
+    (r"^pace$", "rate_scale"),
+    (r"^earlier\.", "history."),
+    (r"^(?=actor|critic|rate_scale|history|observations|masked|discount)", "learner."),
+)
 
 
 def migrate_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -19,13 +30,27 @@ def migrate_checkpoint(
     tensors: Mapping[str, np.ndarray], info: Mapping[str, Any], initial: Mapping[str, np.ndarray]
 ) -> dict[str, np.ndarray]:
     """The arrays of a checkpoint by path. `initial` is a new run's, and supplies what the format did not store."""
-    if info["format"] > 1:
+    if info["format"] > 2:
         return dict(tensors)
-    new = dict(initial) | {name: np.asarray(info[name]) for name in ("updates", "episodes_ended", "seconds")}
+    old = tensors if info["format"] == 2 else _format_1_as_2(tensors, info, initial)
+    return dict(initial) | {_path_in_format_3(path): array for path, array in old.items()}
+
+
+def _path_in_format_3(path: str) -> str:
+    for old, new in _FORMAT_2_PATHS:
+        path = re.sub(old, new, path)
+    return path
+
+
+def _format_1_as_2(
+    tensors: Mapping[str, np.ndarray], info: Mapping[str, Any], initial: Mapping[str, np.ndarray]
+) -> dict[str, np.ndarray]:
+    """But for the networks, whose paths come from `initial`."""
+    new = {name: np.asarray(info[name]) for name in ("updates", "episodes_ended", "seconds")}
     for name in ("actor", "critic"):
         new[f"{name}.adam.count"] = tensors[f"{name}.steps"]
         for old, path in (("parameters", "network"), ("momentum", "adam.mu"), ("mean_square", "adam.nu")):
-            new |= _split(tensors[f"{name}.{old}"], f"{name}.{path}.", initial)
+            new |= _split(tensors[f"{name}.{old}"], f"learner.{name}.{path}.", initial)
     moved = {"returns": "discount.returns", "weights": "discount.weights", "trace": "discount.trace"}
     for old, array in tensors.items():
         group, _, member = old.partition(".")

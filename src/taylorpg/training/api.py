@@ -43,7 +43,7 @@ def train(
         settings: Any of docs/settings.md, such as `steps`, `seed`, `gamma` or `order`.
     """
     keep_compiled_code()
-    chosen, out = setup.gather_settings(env, out, config, settings)
+    chosen, out = setup.gather_settings(env, out, config, settings | setup.eval_env_setting(eval_env))
     callbacks = checked_callbacks(callback)
     with contextlib.ExitStack() as stack:
         interrupts = stack.enter_context(Interrupts().caught())
@@ -57,7 +57,7 @@ def train(
         )
         with locked(run.path):
             run.refuse_if_used()
-            run.write_settings(assembly.settings)
+            run.write_settings(assembly.settings.with_every_constant())
             return assembly.carry_on(None, callbacks, progress)
 
 
@@ -79,6 +79,8 @@ def resume(
         env: The factory or vector environment, for a run that was made from one.
         steps: A new total. The learning rate then follows the schedule for that total.
         workers: Processes that collect, which never changes the result.
+        callback: Those that the run had, which cannot be stored.
+        eval_env: The factory, for a run that was evaluated on one.
     """
     keep_compiled_code()
     folder, callbacks = RunFolder(run), checked_callbacks(callback)
@@ -90,21 +92,34 @@ def resume(
             raise SettingError(f"{folder.path} trains on {stored.task.env}, not {env}. Leave env out.")
         checkpoint = folder.read_checkpoint()
         if checkpoint is None and (agent := _without_checkpoints(folder, stored, settings)):
-            return agent
+            return _finished(agent, folder, progress)
         if checkpoint and checkpoint.steps > settings.run.total_steps:
             raise SettingError(
                 f"{folder.path} already has {checkpoint.steps:,} steps. steps is the new total: give more than that."
             )
+        is_finished = checkpoint and checkpoint.steps == settings.run.total_steps
+        if eval_env is not None and not is_finished:
+            settings = setup.with_eval_env(folder, settings, eval_env)
         with setup.open_task(setup.stored_source(folder, stored, env, "resume"), settings) as task:
             if checkpoint:
                 setup.match_checkpoint(task, checkpoint)
             else:
                 setup.match_source(task, settings)
-            evaluated = setup.evaluation_task(task, settings, eval_env)
+            evaluated = None if is_finished else setup.evaluation_task(task, settings, eval_env)
             assembly = Assembly(folder, task, setup.complete_for(task, settings), evaluated, interrupts)
-            if stored.run.steps != settings.run.steps:
-                folder.write_settings(stored.changed(steps=settings.run.steps))
-            return assembly.carry_on(checkpoint, callbacks, progress)
+            if (
+                not is_finished
+                and (whole := settings.changed(workers=stored.run.workers).with_every_constant()) != stored
+            ):
+                folder.write_settings(whole)
+            agent = assembly.carry_on(checkpoint, callbacks, progress)
+    return _finished(agent, folder, progress) if is_finished else agent
+
+
+def _finished(agent: Agent, run: RunFolder, progress: bool) -> Agent:
+    if progress and agent.summary:
+        print(f"{run.path} has already finished its {agent.summary.steps:,} steps. To extend it, give more steps.")
+    return agent
 
 
 def _without_checkpoints(run: RunFolder, stored: Settings, wanted: Settings) -> Agent | None:

@@ -4,7 +4,7 @@ import contextlib
 import logging
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from threadpoolctl import threadpool_limits
@@ -13,13 +13,14 @@ from taylorpg.collect.pool import worker_count
 from taylorpg.collect.sources import open_pool
 from taylorpg.envs.task import Task
 from taylorpg.envs.user_vector import VectorTask
+from taylorpg.learners import Learner, describe, make_learner
 from taylorpg.networks.agent import Agent, Origin, Summary
 from taylorpg.networks.architecture import Architecture
 from taylorpg.settings import Settings
 from taylorpg.storage.run import Checkpoint, RunFolder
 from taylorpg.system.interrupts import Interrupts
 from taylorpg.training.display import progress_bar
-from taylorpg.training.progress import Callback
+from taylorpg.training.progress import Callback, Callbacks
 from taylorpg.training.setup import architecture_for
 
 if TYPE_CHECKING:
@@ -42,28 +43,30 @@ class Assembly:
         with contextlib.ExitStack() as stack:
             # Workers have one BLAS thread, and the same arithmetic here keeps a seed's result the same.
             stack.enter_context(threadpool_limits(1, user_api="blas"))
-            if progress:
-                callbacks = [stack.enter_context(progress_bar(self.task.name, settings, done)), *callbacks]
+            heading = f"{settings.describe(self.task.name)}\n{describe(architecture, settings)}"
+            bar = stack.enter_context(progress_bar(heading, settings, done)) if progress and is_unfinished else None
             pool = (
                 stack.enter_context(contextlib.closing(open_pool(self.task, settings.run))) if is_unfinished else None
             )
             # JAX loads here, while the workers start.
-            from taylorpg.training.learner import Learner
             from taylorpg.training.loop import train_to_the_end
             from taylorpg.training.periodic import PeriodicEvaluation
             from taylorpg.training.record import Recorder
-            from taylorpg.training.state import load_state
-            from taylorpg.training.transfer import transferred
+            from taylorpg.training.state import first_state, load_state
 
-            state = load_state(self.run, checkpoint, architecture, settings)
-            if checkpoint is None and settings.network.init_from:
-                state = transferred(state, architecture, settings)
-            unsaved = _say_what_is_unsaved(state) if is_unfinished else ()
-            recorder = stack.enter_context(Recorder(self.run, settings, state, self._agent, self.interrupts))
+            thread = stack.enter_context(ThreadPoolExecutor(1)) if worker_count(settings.run) > 1 else None
+            learner = make_learner(architecture, settings, thread)
+            if checkpoint:
+                state = load_state(self.run, checkpoint, learner, architecture, settings)
+            else:
+                state = first_state(learner, architecture, settings)
+            agent_of, unsaved = partial(self._agent, learner), tuple[str, ...]()
+            recorder = stack.enter_context(Recorder(self.run, settings, state, agent_of, self.interrupts))
             if pool:
-                thread = stack.enter_context(ThreadPoolExecutor(1)) if worker_count(settings.run) > 1 else None
-                evaluation = PeriodicEvaluation(self.evaluated, settings.run, self._agent)
-                train_to_the_end(pool, Learner(architecture, settings, thread), recorder, evaluation, callbacks)
+                watchers = Callbacks(self.run, callbacks, bar, lambda: pool.is_isolated)
+                unsaved = (*_say_what_is_unsaved(state), *watchers.say_which_are_missing())
+                evaluation = PeriodicEvaluation(self.evaluated, settings.run, agent_of)
+                train_to_the_end(pool, learner, recorder, evaluation, watchers)
         self.interrupts.check()
         agent, steps, lost = recorder.agent, recorder.steps, pool.lost_episodes if pool else 0
         agent.summary = Summary(
@@ -82,9 +85,9 @@ class Assembly:
     def _architecture(self) -> Architecture:
         return architecture_for(self.task, self.settings)
 
-    def _agent(self, state: "TrainState") -> Agent:
+    def _agent(self, learner: Learner, state: "TrainState") -> Agent:
         origin = Origin(None, self.settings.task, state.episodes.anchor_attributes[0].tobytes())
-        return Agent(state.policy(self._architecture), self.task.name, origin=origin)
+        return Agent(learner.policy(state.learner), self.task.name, origin=origin)
 
 
 def _say_what_is_unsaved(state: "TrainState") -> tuple[str, ...]:

@@ -13,10 +13,10 @@ from taylorpg.training.progress import Callback, Progress
 
 
 @contextlib.contextmanager
-def progress_bar(task: str, settings: Settings, start: int) -> Iterator[Callback]:
+def progress_bar(heading: str, settings: Settings, start: int) -> Iterator[Callback]:
     """A callback that shows return, horizon, speed and time left: live on a terminal, and each tenth in a log."""
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-    console.print(settings.describe(task))
+    console.print(heading)
     # Rich draws in a notebook only with widgets, which a plain one lacks.
     in_notebook, live = console.is_jupyter, console.is_terminal and not console.is_jupyter
     bar = bars.Progress(
@@ -37,10 +37,8 @@ def progress_bar(task: str, settings: Settings, start: int) -> Iterator[Callback
         speed = progress.steps / progress.metrics["seconds"]
         minutes, seconds = divmod(round((total - progress.steps) / speed), 60)
         share = progress.steps / total
-        text = (
-            f"{share:4.0%}  return {recent_return}  horizon {progress.metrics['horizon']:,.0f}  "
-            f"{speed:,.0f} steps/s  {minutes}:{seconds:02} left"
-        )
+        horizon = f"horizon {progress.metrics['horizon']:,.0f}  " if "horizon" in progress.metrics else ""
+        text = f"{share:4.0%}  return {recent_return}  {horizon}{speed:,.0f} steps/s  {minutes}:{seconds:02} left"
         bar.update(line, completed=progress.steps, description=text)
         if in_notebook:
             print(f"\r{'█' * round(20 * share):░<20} {text}    ", end="\n" * (share == 1), flush=True)

@@ -6,6 +6,8 @@ import re
 import time
 from collections.abc import Callable, Mapping
 
+import numpy as np
+
 from taylorpg.collect.episodes import Ended, Episodes
 from taylorpg.errors import RunError
 from taylorpg.networks.agent import Agent, write_agent
@@ -73,6 +75,10 @@ class Recorder:
         self, state: TrainState, ended: Ended, metrics: dict[str, float], evaluation: Evaluation | None
     ) -> dict[str, float]:
         """Append one update to the tables, and return its row of metrics."""
+        if not (np.isfinite(state.episodes.returns).all() and np.isfinite(ended.returns).all()):
+            raise RunError(
+                f"An episode's return is not finite in update {state.updates}. Scale the task's rewards down."
+            )
         count, seconds = len(ended.returns), time.monotonic() - self._opened
         state = state._replace(seconds=seconds, episodes_ended=state.episodes_ended + count)
         steps, agent = state.updates * self._settings.run.batch, self._agent_of(state)
@@ -85,7 +91,7 @@ class Recorder:
             "episodes": count,
             "mean_return": float(ended.returns.mean()) if count else math.nan,
             "mean_length": float(ended.lengths.mean()) if count else math.nan,
-            **metrics,
+            **{name: float(f"{float(value):.6g}") for name, value in metrics.items()},
             **from_infos,
             "seconds": round(seconds, 3),
         }

@@ -12,7 +12,7 @@ from taylorpg.envs.user_vector import VectorTask
 from taylorpg.errors import RunError, SettingError
 from taylorpg.networks.agent import load
 from taylorpg.networks.architecture import Architecture
-from taylorpg.settings import Settings
+from taylorpg.settings import Settings, TaskSettings
 from taylorpg.settings.files import read_toml, setting_keys, with_overrides
 from taylorpg.storage.paths import PathLike, user_path
 from taylorpg.storage.run import Checkpoint, RunFolder
@@ -20,6 +20,8 @@ from taylorpg.storage.tensorboard import writer_class
 from taylorpg.training.memory import require_memory
 
 Source = str | Factory | VectorEnv
+# Stands in settings.toml for an eval_env that cannot be stored.
+_FACTORY = "a factory"
 _SHAPE = ("hidden", "activation", "recurrent")
 
 
@@ -83,8 +85,25 @@ def match_source(task: Task | VectorTask, settings: Settings) -> None:
             raise SettingError(f"init_from needs the same networks, and its run has {name} = {getattr(source, name)}.")
 
 
+def eval_env_setting(source: str | Factory | None) -> dict[str, str]:
+    return {} if source is None else {"eval_env": source if isinstance(source, str) else _FACTORY}
+
+
+def with_eval_env(run: RunFolder, settings: Settings, source: str | Factory) -> Settings:
+    """For `resume`. Scores on another task cannot be ranked with those that chose the best agent so far."""
+    stored = settings.run.eval_env
+    if isinstance(source, str) and stored not in (None, _FACTORY, source):
+        raise SettingError(f"{run.path} is evaluated on {stored}, not {source}. Leave eval_env out.")
+    return settings if stored else settings.changed(**eval_env_setting(source))
+
+
 def evaluation_task(task: Task | VectorTask, settings: Settings, source: str | Factory | None) -> Task | None:
-    """What `eval_every` plays: `source` if given, or else the training task."""
+    """What `eval_every` plays: `source` if given, or else the stored id, or else the training task."""
+    if source is None and settings.run.eval_env == _FACTORY:
+        raise SettingError(
+            "This run is evaluated on a factory, which cannot be stored. In Python, pass it again as eval_env."
+        )
+    source = settings.run.eval_env if source is None else source
     if settings.run.eval_every is None:
         if source is not None:
             raise SettingError("eval_env is for eval_every. Give that too, or drop it.")
@@ -125,7 +144,8 @@ def stored_source(run: RunFolder, settings: Settings, env: Any, call: str) -> An
             f"In Python, call taylorpg.{call}({str(run.path)!r}, env=factory)."
         )
     # Whoever gives the task has chosen to trust that, but has not seen the wrappers.
-    if module := code_within(settings.task if env is None else replace(settings.task, env=None), run.path):
+    named = settings.task if env is None else replace(settings.task, env=None)
+    if module := code_within(named, run.path) or code_within(TaskSettings(env=settings.run.eval_env), run.path):
         raise RunError(
             f"The module {module} is code inside {run.path}, which is never run unasked. If you trust it, move it out "
             f"of the run. For a task, you can also call taylorpg.{call}({str(run.path)!r}, env=...) in Python."

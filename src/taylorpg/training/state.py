@@ -4,65 +4,44 @@ import json
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
-import numpy as np
-from jaxtyping import Float
-
-from taylorpg.algorithms.descent import Trainable
 from taylorpg.collect.episodes import Episodes
-from taylorpg.discounting import choose_discount
 from taylorpg.errors import RunError
+from taylorpg.learners import Learner, make_learner
+from taylorpg.networks.agent import load
 from taylorpg.networks.architecture import Architecture
-from taylorpg.networks.initial import initial_actor, initial_critic
-from taylorpg.networks.policy import Policy
-from taylorpg.networks.statistics import RunningStatistics
-from taylorpg.seeding import Stream
 from taylorpg.settings import Settings
 from taylorpg.storage.migrations import migrate_checkpoint
 from taylorpg.storage.run import Checkpoint, RunFolder
 from taylorpg.storage.trees import by_path, from_paths
-from taylorpg.training.reuse import Kept, rollouts_used
 
 # These may change between one part of a run and the next.
-_FREE_SETTINGS = ("steps", "workers", "tensorboard", "eval_every", "eval_episodes", "eval_max_steps")
+_FREE_SETTINGS = ("steps", "workers", "tensorboard", "eval_every", "eval_episodes", "eval_max_steps", "eval_env")
 
 
 class TrainState(NamedTuple):
     updates: int
     episodes_ended: int
     seconds: float
-    actor: Trainable
-    pace: float
-    """The multiple of the scheduled learning rate that the actor takes."""
-    critic: Trainable
-    critic_memory: Float[np.ndarray, "envs memory"]
-    observations: RunningStatistics
-    masked: bool
-    """Whether the task has given action masks."""
-    discount: Any
     episodes: Episodes
-    earlier: tuple[Kept, ...]
-    """The rollouts that the next update reuses, from the latest back."""
+    learner: Any
 
     @classmethod
-    def initial(cls, architecture: Architecture, settings: Settings) -> "TrainState":
-        rng, discount = Stream.NETWORKS.generator(settings.run.seed), choose_discount(settings.discount)
-        return cls(
-            updates=0,
-            episodes_ended=0,
-            seconds=0.0,
-            actor=Trainable.of(initial_actor(architecture, settings, rng)),
-            pace=1.0,
-            critic=Trainable.of(initial_critic(architecture, settings, rng)),
-            critic_memory=np.zeros((settings.run.envs, architecture.memory_units), np.float32),
-            observations=RunningStatistics.empty(architecture.interface.observations.entries),
-            masked=False,
-            discount=discount.initial_state(settings.run.envs),
-            episodes=Episodes.first(settings.run.envs, architecture),
-            earlier=(Kept.none_yet(),) * (rollouts_used(architecture, settings) - 1),
-        )
+    def first(cls, learner_state: Any, architecture: Architecture, settings: Settings) -> "TrainState":
+        return cls(0, 0, 0.0, Episodes.first(settings.run.envs, architecture), learner_state)
 
-    def policy(self, architecture: Architecture) -> Policy:
-        return Policy(architecture, self.actor.network.for_numpy(), self.observations, self.masked)
+
+def first_state(learner: Learner, architecture: Architecture, settings: Settings) -> TrainState:
+    """A new run's. With `init_from` it has that agent's policy, and its run's values too if they mean the same."""
+    if settings.network.init_from is None:
+        return TrainState.first(learner.initial_state(), architecture, settings)
+    source, theirs = RunFolder(settings.network.init_from), None
+    policy = load(source.path).policy
+    if checkpoint := source.read_checkpoint():
+        stored = source.read_settings()
+        if len({(s.discount.gamma, s.discount.heads, s.optimiser.learner) for s in (stored, settings)}) == 1:
+            their_learner = make_learner(policy.architecture, stored)
+            theirs = load_state(source, checkpoint, their_learner, policy.architecture, stored).learner
+    return TrainState.first(learner.started_from(policy, theirs), architecture, settings)
 
 
 def save_state(run: RunFolder, state: TrainState, architecture: Architecture, settings: Settings) -> None:
@@ -71,12 +50,8 @@ def save_state(run: RunFolder, state: TrainState, architecture: Architecture, se
 
 
 def load_state(
-    run: RunFolder, checkpoint: Checkpoint | None, architecture: Architecture, settings: Settings
+    run: RunFolder, checkpoint: Checkpoint, learner: Learner, architecture: Architecture, settings: Settings
 ) -> TrainState:
-    """The state in `checkpoint`, or without one the initial state."""
-    initial = TrainState.initial(architecture, settings)
-    if checkpoint is None:
-        return initial
     fixed = _fixed_settings(settings)
     for name, stored in checkpoint.info["settings"].items():
         if fixed.get(name, "null") != stored:
@@ -84,11 +59,15 @@ def load_state(
                 f"{run.settings_file} was changed since the checkpoint, which has {name} = {stored}. "
                 "Change it back, or start a new run from the file with taylorpg train --config."
             )
+    initial = TrainState.first(learner.initial_state(), architecture, settings)
     return from_paths(initial, migrate_checkpoint(checkpoint.tensors, checkpoint.info, by_path(initial)))
 
 
 def _fixed_settings(settings: Settings) -> dict[str, str]:
-    values = settings.to_mapping().items()
+    values = settings.to_mapping()
+    values.pop("constants", None)
     return {
-        name: json.dumps(value, sort_keys=True, default=str) for name, value in values if name not in _FREE_SETTINGS
+        name: json.dumps(value, sort_keys=True, default=str)
+        for name, value in (values | settings.constants.to_mapping()).items()
+        if name not in _FREE_SETTINGS
     }

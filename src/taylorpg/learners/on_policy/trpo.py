@@ -1,4 +1,4 @@
-"""Trust region policy optimisation."""
+"""Trust region policy optimisation (Schulman and others, 2015)."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,9 +9,10 @@ from jax.flatten_util import ravel_pytree
 from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array, Bool, Float
 
-from taylorpg.algorithms.actor import ActorUpdate, Samples, probability_ratio
-from taylorpg.algorithms.descent import Minibatches, StepSize, Trainable
 from taylorpg.compiling import compiled_method
+from taylorpg.learners.on_policy.descent import Minibatches, StepSize, Trainable
+from taylorpg.learners.on_policy.ppo import PPO
+from taylorpg.learners.on_policy.samples import ActorUpdate, Samples, probability_ratio
 
 CG_STEPS = 10
 DAMPING = 0.1
@@ -52,7 +53,7 @@ def trust_region_step(
 
 
 @dataclass(frozen=True)
-class TRPO(ActorUpdate):
+class TrustRegionUpdate(ActorUpdate):
     max_kl: float
 
     @compiled_method
@@ -69,8 +70,9 @@ class TRPO(ActorUpdate):
         old = self.distribution_of_all(actor.network, samples)
         old_log_probs = old.log_prob(samples.actions)
         stride = 1 if samples.log_probs is None else CURVATURE_STRIDE
-        samples = samples.reweighted(old_log_probs)
+        samples = samples.reweighted(old_log_probs, self.constants.largest_weight)
         some = jax.tree.map(lambda column: column[::stride], samples)
+        old_of_some = self.distribution_of_all(actor.network, some) if stride > 1 else old
 
         def gain(parameters: Vector) -> Float[Array, ""]:
             policy = self.distribution_of_all(unravel(parameters), samples)
@@ -81,8 +83,7 @@ class TRPO(ActorUpdate):
             return jnp.mean(old.kl(self.distribution_of_all(unravel(parameters), samples)))
 
         def rough_kl(parameters: Vector) -> Float[Array, ""]:
-            before, after = (self.distribution_of_all(own, some) for own in (actor.network, unravel(parameters)))
-            return jnp.mean(before.kl(after))
+            return jnp.mean(old_of_some.kl(self.distribution_of_all(unravel(parameters), some)))
 
         parameters, accepted = trust_region_step(gain, kl, start, self.max_kl, rough_kl)
         return actor._replace(network=unravel(parameters)), {
@@ -91,3 +92,14 @@ class TRPO(ActorUpdate):
             "entropy": jnp.mean(self.distribution_of_all(unravel(parameters), samples).entropy()),
             "step_rejected": ~accepted,
         }
+
+
+class TRPO(PPO):
+    """It differs from PPO only in the actor's step."""
+
+    def _actor_update(self) -> TrustRegionUpdate:
+        optimiser = self.settings.optimiser
+        return TrustRegionUpdate(self.architecture, self.constants, optimiser.entropy_bonus, optimiser.max_kl)
+
+    def _next_rate_scale(self, scale: float, kl: float, may_rise: bool) -> float:
+        return scale

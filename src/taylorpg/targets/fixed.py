@@ -9,17 +9,17 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from taylorpg.compiling import compiled
-from taylorpg.discounting.gradients import linear_gradients
-from taylorpg.discounting.rule import Experience, Lesson, critic_metrics
-from taylorpg.discounting.trace import LONG_LAM, SHORT_LAM, TraceEvidence
 from taylorpg.estimators import Estimate, weighted_advantages
 from taylorpg.estimators.heads import heads_estimate, order_shares
 from taylorpg.estimators.running import running_returns
 from taylorpg.estimators.steps import checked_steps
 from taylorpg.estimators.window import window_estimate, window_shares
 from taylorpg.expansion import Expansion
+from taylorpg.horizons.gradients import linear_gradients
+from taylorpg.horizons.trace import TraceEvidence
 from taylorpg.networks.statistics import RunningStatistics
-from taylorpg.settings import AUTO, DiscountSettings
+from taylorpg.settings import AUTO, DiscountSettings, HorizonConstants
+from taylorpg.targets.rule import Experience, Targets, critic_metrics
 
 # In units of the return's standard deviation. Single precision cannot sum the squares of much more.
 _LARGEST_REWARD = 1e9
@@ -35,12 +35,13 @@ class FixedState(NamedTuple):
 
 
 class FixedDiscount:
-    UNITS: ClassVar[tuple[str, ...]] = ("returns",)
+    SCALES: ClassVar[tuple[str, ...]] = ("returns",)
 
-    def __init__(self, settings: DiscountSettings) -> None:
+    def __init__(self, settings: DiscountSettings, constants: HorizonConstants) -> None:
         expansion, self._heads = settings.expansion, settings.heads
         self._expansion, self._weighting = expansion, settings.step_weighting()
-        self._lams = np.array([SHORT_LAM, LONG_LAM] if settings.lam == AUTO else [settings.lam], np.float32)
+        lams = [constants.short_lam, constants.long_lam] if settings.lam == AUTO else [settings.lam]
+        self._lams = np.array(lams, np.float32)
         self._estimator = window_estimate if settings.uses_window else heads_estimate
         shares = (
             window_shares(expansion, settings.window, settings.eta) if settings.uses_window else order_shares(expansion)
@@ -56,9 +57,9 @@ class FixedDiscount:
         return replace(self._expansion, order=self._heads - 1)
 
     def plain_values(self, state: FixedState, experience: Experience) -> Float[np.ndarray, "2 time envs"]:
-        return np.stack([experience.values, experience.next_values])[..., 0] * state.returns.scale
+        return np.stack([experience.values, experience.next_values()])[..., 0] * state.returns.scale
 
-    def estimate(self, state: FixedState, experience: Experience) -> tuple[FixedState, Lesson]:
+    def estimate(self, state: FixedState, experience: Experience) -> tuple[FixedState, Targets]:
         new = experience.newest
         statistics, usual = _screened_rewards(state.rewards, experience.rewards[new])
         running = running_returns(usual, experience.steps[new], self._expansion.gamma, state.running_returns)
@@ -72,11 +73,11 @@ class FixedDiscount:
             state.trace,
         )
         rewards = (experience.rewards / state.returns.scale).clip(-_LARGEST_REWARD, _LARGEST_REWARD).astype(np.float32)
-        steps = {name: getattr(experience, name) for name in ("terminated", "truncated", "values", "next_values")}
+        steps = {name: getattr(experience, name) for name in ("terminated", "truncated", "values")}
         share = np.float32(state.trace.share)
         advantages, targets, gains = _estimate(
             self._estimator,
-            steps | {"rewards": rewards},
+            steps | {"rewards": rewards, "next_values": experience.next_values()},
             (weights / state.weights.mean).astype(np.float32),
             np.float32(self._expansion.gamma),
             self._shares,
@@ -88,7 +89,7 @@ class FixedDiscount:
         if len(self._lams) > 1:
             gradients = linear_gradients(*experience.linearised(), gains[new][..., None])
             state, metrics["long_trace_share"] = state._replace(trace=state.trace.updated(gradients)), share
-        return state, Lesson(advantages.reshape(rewards.shape), targets, metrics)
+        return state, Targets(advantages.reshape(rewards.shape), targets, metrics)
 
 
 def _screened_rewards(

@@ -15,17 +15,17 @@ def in_groups(array: Float[np.ndarray, "time envs size"]) -> Float[np.ndarray, "
 
 def linear_gradients(
     features: Float[np.ndarray, "time envs inputs"],
-    residuals: Float[np.ndarray, "time envs outputs"],
+    scores: Float[np.ndarray, "time envs outputs"],
     gains: Float[np.ndarray, "time envs curves"],
 ) -> Float[np.ndarray, "groups curves parameters"]:
     """The gradient that each curve's `gains` would give a linear policy, from each of up to GROUPS parts of a rollout.
 
-    It stands in for the actor's own, at a small part of the cost. `residuals` say how each action differed from the
+    It stands in for the actor's own, at a small part of the cost. `scores` say how each action differed from the
     expected one. Gains are centred and scaled by the last curve's, so that every rollout counts alike.
     """
     gains = (gains - gains.mean(axis=(0, 1))) / (gains[..., -1].std() or 1.0)
-    features, residuals, gains = (in_groups(x.astype(np.float32, copy=False)) for x in (features, residuals, gains))
-    pulls = (gains[..., None] * residuals[:, :, None]).reshape(*gains.shape[:2], -1).swapaxes(1, 2)
+    features, scores, gains = (in_groups(x.astype(np.float32, copy=False)) for x in (features, scores, gains))
+    pulls = (gains[..., None] * scores[:, :, None]).reshape(*gains.shape[:2], -1).swapaxes(1, 2)
     gradients = np.concatenate([pulls @ features, pulls.sum(axis=2, keepdims=True)], axis=2)
     return gradients.reshape(len(gains), gains.shape[-1], -1).astype(np.float64)
 

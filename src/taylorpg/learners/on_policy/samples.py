@@ -1,10 +1,11 @@
-"""What PPO and TRPO share."""
+"""What the actor learns from, and how likely it finds that."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Bool, Float
 
 from taylorpg.arrays import Array
@@ -12,8 +13,8 @@ from taylorpg.networks.architecture import Architecture
 from taylorpg.networks.distributions import Actions, Distribution, PerSample
 from taylorpg.networks.inputs import Inputs
 from taylorpg.networks.modules import Network
+from taylorpg.settings import LearnerConstants
 
-LARGEST_WEIGHT = 2.0
 # A reused action may lie so far in the tail that a small step overflows its ratio, which its weight of 0 makes NaN.
 _LARGEST_LOG_RATIO = 20.0
 
@@ -32,11 +33,11 @@ class Samples(NamedTuple):
     log_probs: Float[Array, "*batch"] | None = None
     """Of the actions when they were drawn, if earlier policies drew some."""
 
-    def reweighted(self, log_probs: Float[Array, "*batch"]) -> "Samples":
+    def reweighted(self, log_probs: Float[Array, "*batch"], largest_weight: float) -> "Samples":
         """By truncated importance sampling, for the policy that gives the actions these."""
         if self.log_probs is None:
             return self
-        weights = jnp.minimum(probability_ratio(log_probs, self.log_probs), LARGEST_WEIGHT)
+        weights = jnp.minimum(probability_ratio(log_probs, self.log_probs), largest_weight)
         return self._replace(advantages=weights * self.advantages, log_probs=None)
 
 
@@ -45,7 +46,13 @@ class ActorUpdate:
     """Subclasses add `update(actor, samples, minibatches, step_size, progress)`: the new actor and its metrics."""
 
     architecture: Architecture
+    constants: LearnerConstants
     entropy_bonus: float
+
+    @property
+    def bounds(self) -> Float[np.ndarray, "2 entries"] | None:
+        """If given, all actions beyond one count as a single outcome."""
+        return None
 
     def distribution(self, actor: Network, samples: Samples) -> Any:
         return self.architecture.distribution(actor(samples.inputs), actor.log_std, samples.masks)
@@ -59,8 +66,7 @@ class ActorUpdate:
         return self.architecture.distribution(outputs, actor.log_std, samples.masks)
 
     def log_prob(self, policy: Distribution, actions: Actions) -> PerSample:
-        """As this update counts it, and so as `Samples.log_probs` must."""
-        return policy.log_prob(actions)
+        return policy.log_prob(actions, self.bounds)
 
     def objective(self, gains: Float[Array, "*batch"], policy: Any) -> Float[Array, ""]:
         bonus = self.entropy_bonus * jnp.mean(policy.entropy()) if self.entropy_bonus else 0.0

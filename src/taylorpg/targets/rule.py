@@ -22,10 +22,10 @@ class Experience(NamedTuple):
     values: Float[np.ndarray, "time envs heads"]
     final_values: Float[np.ndarray, "breaks heads"]
     """After each of the `breaks`, before any reset."""
-    units: Float[np.ndarray, "time envs units"]
+    features: Float[np.ndarray, "time envs features"]
     """What the critic's head reads."""
-    final_units: Float[np.ndarray, "breaks units"]
-    head_weights: Float[np.ndarray, "units heads"]
+    final_features: Float[np.ndarray, "breaks features"]
+    head_weights: Float[np.ndarray, "features heads"]
     time_limit: int | None
     progress: float
     """The part of the run that is done."""
@@ -38,7 +38,6 @@ class Experience(NamedTuple):
     def ended(self) -> Bool[np.ndarray, "time envs"]:
         return self.terminated | self.truncated
 
-    @property
     def next_values(self) -> Float[np.ndarray, "time envs heads"]:
         return following(self.values, self.final_values, breaks(self.ended))
 
@@ -53,25 +52,25 @@ class Experience(NamedTuple):
         return self.rollouts > 1 and self.rollouts * len(self.rewards) >= (self.time_limit or np.inf)
 
 
-class Lesson(NamedTuple):
+class Targets(NamedTuple):
     """What the two networks should learn from a rollout."""
 
     advantages: Float[np.ndarray, "time envs"]
     """Normalised, and then weighted."""
-    targets: Float[np.ndarray, "time envs heads"]
+    values: Float[np.ndarray, "time envs heads"]
     metrics: dict[str, Any]
-    head: tuple[Float[np.ndarray, "units heads"], Float[np.ndarray, " heads"]] | None = None
-    """Weights and biases for the critic's head to take first, if its outputs have new units."""
+    head: tuple[Float[np.ndarray, "features heads"], Float[np.ndarray, " heads"]] | None = None
+    """Weights and biases for the critic's head to take first, if its outputs have a new scale."""
 
 
 class Discount(Protocol):
-    UNITS: ClassVar[tuple[str, ...]]
-    """The members of its state that give the critic's outputs their units."""
+    SCALES: ClassVar[tuple[str, ...]]
+    """The members of its state that give the critic's outputs their scale."""
 
     def initial_state(self, num_envs: int) -> Any:
         """A tree of arrays, which is saved with the checkpoint."""
 
-    def estimate(self, state: Any, experience: Experience) -> tuple[Any, Lesson]: ...
+    def estimate(self, state: Any, experience: Experience) -> tuple[Any, Targets]: ...
 
     def expansion(self, state: Any) -> Expansion:
         """The discount curve in use, or the expansion nearest to it."""

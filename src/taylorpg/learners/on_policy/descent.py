@@ -42,7 +42,7 @@ class StepSize(NamedTuple):
     log_std: Float[Array, ""]
 
     def by_parameter(self, network: Network) -> Float[Array, " parameters"]:
-        special = {id(network.named_arrays()["weight0"]): self.first_layer, id(network.log_std): self.log_std}
+        special = {id(network.transposed.named()["weight0"]): self.first_layer, id(network.log_std): self.log_std}
         return ravel_pytree(jax.tree.map(lambda x: jnp.full_like(x, special.get(id(x), self.rate)), network))[0]
 
 

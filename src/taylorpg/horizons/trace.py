@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from taylorpg.discounting.gradients import blend, signal_and_noise
+from taylorpg.horizons.gradients import blend, signal_and_noise
 
-SHORT_LAM, LONG_LAM = 0.8, 0.99
 # A bias persists from one update to the next while noise averages out, here over this many updates.
 _UPDATES_AVERAGED = 4
 _NEWEST_SHARE = 0.1

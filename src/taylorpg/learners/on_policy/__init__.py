@@ -1,0 +1,1 @@
+"""PPO and TRPO. `ppo.py` has one whole update."""

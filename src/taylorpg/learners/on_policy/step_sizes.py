@@ -1,0 +1,36 @@
+"""The learning rates of an update."""
+
+import math
+
+import numpy as np
+
+from taylorpg.learners.on_policy.descent import StepSize
+from taylorpg.settings import LearnerConstants, Settings
+
+_SCHEDULES = {
+    "linear": lambda progress: 1 - progress,
+    "cosine": lambda progress: (1 + math.cos(math.pi * progress)) / 2,
+    "constant": lambda progress: 1.0,
+}
+
+
+def step_sizes(settings: Settings, inputs: int, updates: int, scale: float) -> tuple[StepSize, StepSize]:
+    """The actor's, which takes `scale` times the schedule, and the critic's."""
+    constants, first_rate = settings.constants.learner, settings.optimiser.learning_rate
+    progress = updates / settings.run.updates
+    rate = std_rate = first_rate * _SCHEDULES[settings.optimiser.schedule](progress)
+    # Adam moves every weight about as far, so a layer with more inputs changes more.
+    first_layer = math.sqrt(constants.usual_inputs / inputs) or 1.0
+    if constants.schedules_std:
+        rising = np.interp(progress, (0, 1), (constants.first_std_rate, constants.last_std_rate))
+        std_rate = first_rate * (1 if updates < constants.settling_updates else rising)
+    actor = np.array([scale * rate, scale * rate * min(first_layer, 1), min(scale, 1) * std_rate], np.float32)
+    critic = constants.critic_rate * np.array([rate, rate * first_layer, 0], np.float32)
+    return StepSize(*actor), StepSize(*critic)
+
+
+def kl_adapted_scale(constants: LearnerConstants, box_size: int, scale: float, kl: float, may_rise: bool) -> float:
+    """The next multiple of the schedule. It leaves 1 only to bring the KL between the low and the high one."""
+    targets = np.array([constants.low_kl, max(constants.high_kl, constants.kl_per_action * box_size)])
+    least, most = scale * np.sqrt(targets / max(kl, 1e-12)).clip(0.5, 1.5)
+    return float(min(np.clip(1.0, least, most), constants.top_rate if may_rise else 1))

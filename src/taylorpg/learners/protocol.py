@@ -1,0 +1,23 @@
+"""What the training loop asks of an algorithm."""
+
+from typing import Protocol, TypeVar
+
+from taylorpg.collect.rollout import Rollout
+from taylorpg.networks.policy import Policy
+
+State = TypeVar("State")
+
+
+class Learner(Protocol[State]):
+    """It holds nothing that changes. All of that is in its state, a tree of arrays that is saved with the run."""
+
+    def initial_state(self) -> State: ...
+
+    def started_from(self, policy: Policy, theirs: State | None) -> State:
+        """The initial state for `init_from`. `theirs` is the last state of a run whose values mean the same as ours."""
+
+    def policy(self, state: State) -> Policy:
+        """What collects the next rollout, and what the agent is."""
+
+    def update(self, state: State, rollout: Rollout, updates: int) -> tuple[State, dict[str, float]]:
+        """Learn from one more rollout, after so many `updates`. The numbers join the row of metrics."""
