@@ -1,15 +1,20 @@
 """Vector environments that the user built."""
 
+import contextlib
+
 import gymnasium as gym
 import numpy as np
 import pytest
 from driving import SMALL, train
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
-from tasks import Counter, Sign
+from gymnasium.wrappers import MaxAndSkipObservation, TimeLimit
+from tasks import Constant, Counter, Sign
 from test_masks import Menu
 
 import taylorpg
 from taylorpg import SettingError, TaskError
+from taylorpg.envs.user_vector import VectorTask
+from taylorpg.settings import TaskSettings
 from taylorpg.storage.run import RunFolder
 from taylorpg.training.learner import Learner
 
@@ -74,3 +79,38 @@ def test_what_cannot_work_is_refused_by_name():
     for normalised in (inner, gym.wrappers.vector.NormalizeObservation(envs)):
         with pytest.raises(TaskError, match="Remove it"):
             train(normalised)
+
+
+class SkipAll(gym.vector.VectorWrapper):
+    def step(self, actions):
+        self.env.step(actions)
+        return self.env.step(actions)
+
+
+def skipping():
+    return MaxAndSkipObservation(TimeLimit(Constant(), 40), 4)
+
+
+@pytest.mark.parametrize(
+    ("make", "length"),
+    [
+        (lambda: SyncVectorEnv([skipping] * 4), 10),
+        (lambda: AsyncVectorEnv([skipping] * 4), 10),
+        (lambda: SyncVectorEnv([lambda: TimeLimit(TimeLimit(Constant(), 5), 20)] * 4), 5),
+        (lambda: AsyncVectorEnv([lambda: TimeLimit(TimeLimit(Constant(), 5), 20)] * 4), 5),
+        (lambda: SkipAll(SyncVectorEnv([lambda: TimeLimit(Constant(), 8)] * 4, autoreset_mode="SameStep")), 4),
+    ],
+    ids=["frame skip", "frame skip in subprocesses", "nested", "nested in subprocesses", "skip outside"],
+)
+def test_the_time_limit_is_the_real_length_of_an_episode(make, length):
+    with contextlib.closing(make()) as envs:
+        agent = train(envs, out="run", updates=1)
+    assert {row["length"] for row in RunFolder("run").episodes.rows()} == {length}
+    assert agent.policy.architecture.interface.time_limit == length
+
+
+def test_a_plain_task_in_subprocesses_is_not_made_again():
+    made = []
+    with contextlib.closing(AsyncVectorEnv([lambda: made.append(1) or gym.make("CartPole-v1")] * 2)) as envs:
+        made.clear()
+        assert (VectorTask(envs, TaskSettings()).interface.time_limit, made) == (500, [])

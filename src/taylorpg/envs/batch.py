@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Shaped
 
 from taylorpg.envs.failures import OLD_API, close_env
-from taylorpg.envs.masks import MASK_KEY, MaskReader
+from taylorpg.envs.masks import MASK_NAMES, MaskReader
 from taylorpg.envs.task import Task
 from taylorpg.errors import SettingError, TaskError
 
@@ -79,9 +79,13 @@ class GymnasiumBatch:
         return env
 
     def reset(self, index: int, seed: int | None) -> Float[np.ndarray, " size"]:
-        self._latest[index] = result = checked_reset(self._envs[index], seed)
-        self._has_masks = self._has_masks or self._readers[index](*result) is not None
-        return self._codec.encode_each([result[0]])[0]
+        is_first, reader = not self._latest[0], self._readers[index]
+        self._latest[index] = observation, info = checked_reset(self._envs[index], seed)
+        # A worker's copy of the task has no offspring, and would only repeat the warning.
+        if is_first and self._task.offspring:
+            reader.warn_of_unread(info)
+        self._has_masks = self._has_masks or reader.has_source(info)
+        return self._codec.encode_each([observation])[0]
 
     def step(self, actions: Any, first: int = 0) -> Outcome:
         rows = slice(first, first + len(actions))
@@ -90,7 +94,7 @@ class GymnasiumBatch:
             raise TaskError(f"The task's step returned {len(results[0])} values. {OLD_API}")
         observations, rewards, terminated, truncated, infos = zip(*results, strict=True)
         # Some tasks give their first mask only after a step.
-        self._has_masks = self._has_masks or any(MASK_KEY in info for info in filter(None, infos))
+        self._has_masks = self._has_masks or not all(map(MASK_NAMES.isdisjoint, filter(None, infos)))
         return Outcome(
             self._codec.encode_each(observations),
             _one_each("reward", rewards, np.float64),

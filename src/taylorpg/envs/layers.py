@@ -1,7 +1,9 @@
 """What a task's stack of wrappers implies."""
 
 import contextlib
+import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -14,8 +16,14 @@ from taylorpg.errors import TaskError
 _REPEATERS = ("RepeatAction", "MaxAndSkipObservation", "AtariPreprocessing")
 
 
+class OwnWrapper(gym.Wrapper):
+    """One that we put among the user's. It holds no state, and is not counted among the `layers`."""
+
+
 def layers(env: gym.Env) -> list[gym.Env]:
     """From the task itself to its outermost wrapper."""
+    if isinstance(env, OwnWrapper):
+        return layers(env.env)
     return [*layers(env.env), env] if isinstance(env, gym.Wrapper) else [env]
 
 
@@ -38,7 +46,11 @@ def may_repeat_steps(env: gym.Env) -> bool:
     """Whether a wrapper above a time limit might take several of its steps for one."""
     stack = layers(env)
     above = next((stack[place:] for place, layer in enumerate(stack) if isinstance(layer, wrappers.TimeLimit)), [])
-    methods = (type(layer).step for layer in above)
+    return any_may_repeat(above)
+
+
+def any_may_repeat(stack: Sequence[Any]) -> bool:
+    methods = (type(layer).step for layer in stack)
     return any(
         not step.__module__.startswith("gymnasium.") or step.__qualname__.startswith(_REPEATERS) for step in methods
     )
@@ -47,27 +59,26 @@ def may_repeat_steps(env: gym.Env) -> bool:
 def time_limit(env: gym.Env, actions: Actions) -> int | None:
     """The most steps that an episode can take, counted as the agent does. If `may_repeat_steps`, this takes one."""
     limits = [layer for layer in layers(env) if isinstance(layer, wrappers.TimeLimit)]
-    strides = _strides(env, limits, actions) if may_repeat_steps(env) else [1] * len(limits)
+    action = next(iter(actions.decode(np.zeros((1, actions.size)))))
+    strides = count_inner_steps(env, limits, action) if may_repeat_steps(env) else [1] * len(limits)
     # A limit round a task that has no spec keeps its number nowhere public.
     lengths = [limit.spec.max_episode_steps if limit.spec else limit._max_episode_steps for limit in limits]
     return min((math.ceil(n / max(stride, 1)) for n, stride in zip(lengths, strides, strict=True) if n), default=None)
 
 
-def _strides(env: gym.Env, limits: list[Any], actions: Actions) -> list[int]:
-    """How often one step of `env` steps each of `limits`."""
-    counts = [0] * len(limits)
+def count_inner_steps(env: Any, inner: Sequence[Any], action: Any) -> list[int]:
+    """How often one step of `env`, a single or a vector environment, steps each of its layers `inner`."""
+    counts = [0] * len(inner)
 
-    def count_steps(place: int, step: Any) -> None:
-        def counted(action: Any) -> Any:
-            counts[place] += 1
-            return step(action)
-
-        limits[place].step = counted
+    def counted(place: int, step: Any, action: Any) -> Any:
+        counts[place] += 1
+        return step(action)
 
     # A failure is left for the run to meet, where it can name the step.
-    with contextlib.suppress(Exception):
+    with contextlib.suppress(Exception), contextlib.ExitStack() as undo:
         env.reset(seed=0)
-        for place, limit in enumerate(limits):
-            count_steps(place, limit.step)
-        env.step(next(iter(actions.decode(np.zeros((1, actions.size))))))
+        for place, layer in enumerate(inner):
+            layer.step = functools.partial(counted, place, layer.step)
+            undo.callback(delattr, layer, "step")
+        env.step(action)
     return counts

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 
+from taylorpg.envs.masks import expose_hidden_mask
 from taylorpg.errors import SettingError, TaskError, suggest
 
 
@@ -42,6 +43,7 @@ def wrap(env: gym.Env, calls: Sequence[WrapperCall]) -> gym.Env:
                 near = suggest(call.name, dir(module), otherwise="Name a subclass of gymnasium.Wrapper.")
                 raise TaskError(f"{call.module} has no wrapper {call.name!r}. {near}")
             env = kind(env, *call.arguments, **call.keywords)
+        expose_hidden_mask(env)
     except BaseException:
         env.close()
         raise
