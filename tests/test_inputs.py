@@ -255,3 +255,50 @@ def test_an_exported_agent_gives_the_actions_of_predict(kind):
         for name, expected in named("action", actions).items():
             np.testing.assert_allclose(found[name], expected, atol=1e-4, strict=True)
     assert "new file" in cli("export", "run", "--out=run/agent.onnx").stderr
+
+
+@pytest.mark.parametrize(
+    ("space", "pair"),
+    [
+        (spaces.Box(-np.inf, np.inf, (1,), np.float64), np.array([[1.7e9 - 10], [1.7e9 + 10]])),
+        (spaces.Box(-np.inf, np.inf, (1,), np.float64), np.array([[1e60], [2e60]])),
+        (spaces.Box(0, 2**62, (1,), np.int64), np.array([[10**12], [10**12 + 1]])),
+        (spaces.Discrete(2, start=10**9), np.array([10**9, 10**9 + 1])),
+    ],
+    ids=["timestamp", "huge", "counter", "discrete"],
+)
+def test_an_exported_agent_reads_and_gives_numbers_that_float32_cannot_hold(space, pair):
+    answers = np.array([[1e9 - 1], [1e9 + 1]])
+    agent = train(lambda: Match(space, pair, spaces.Box(1e9 - 1, 1e9 + 1, (1,), np.float64), answers))
+    graph, expected = onnxruntime.InferenceSession(taylorpg.export(agent, "agent.onnx")), agent.predict(pair)
+    dtype = {"tensor(float)": np.float32, "tensor(double)": np.float64}[graph.get_inputs()[0].type]
+    assert abs(expected[0] - expected[1]) > 1e-3
+    np.testing.assert_allclose(graph.run(None, {"observation": pair.astype(dtype)})[0], expected, rtol=0, atol=1e-5)
+
+
+WINDOW = spaces.Box(0, 9, (3, 2))
+
+
+@pytest.mark.parametrize(
+    ("space", "wrong", "message"),
+    [
+        (WINDOW, None, "observation is None"),
+        (spaces.Discrete(2), None, "observation is None"),
+        (spaces.Dict(window=WINDOW), None, r"\['window'\] is missing from None"),
+        (spaces.Dict(window=WINDOW), {"window": None}, r"\['window'\] is None"),
+        (WINDOW, np.full((2, 2), 7), r"has shape \(2, 2\), but its space has \(3, 2\). It is array\(\[\[7, 7\]"),
+        (WINDOW, "end", "not 'end'"),
+    ],
+)
+def test_a_wrong_observation_is_named_alone_or_among_right_ones(space, wrong, message):
+    for batch in ([wrong], [space.sample(), wrong]):
+        with pytest.raises(SettingError, match=message):
+            ObservationCodec.of(space).encode_each(batch)
+
+
+@pytest.mark.parametrize("huge", [spaces.Discrete(10**12), spaces.MultiDiscrete([2, 2**62])])
+def test_a_space_too_large_for_any_network_is_refused(huge):
+    small = spaces.Discrete(2)
+    for name, seen, done in (("observation", spaces.Dict(id=huge), small), ("action", small, huge)):
+        with pytest.raises(TaskError, match=f"{name}.* discrete values"):
+            train(lambda seen=seen, done=done: Match(seen, [], done, []))

@@ -1,6 +1,7 @@
 """The machine and the user's own settings of JAX and NumPy are judged rightly."""
 
 import importlib.metadata
+import sys
 from pathlib import Path
 
 import jax
@@ -75,3 +76,38 @@ taylorpg.train("CartPole-v1", steps=8, envs=1, rollout=8, workers=1)
 """
     python("-c", code)
     assert list(Path("cache/taylorpg").glob("*/jit_fit_critic*"))
+
+
+def test_entries_that_a_failed_write_left_in_the_cache_are_replaced():
+    code = """
+import os
+os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
+os.environ["XDG_CACHE_HOME"] = os.path.abspath("cache")
+from taylorpg.system.cache import keep_compiled_code
+keep_compiled_code()
+import jax
+for function in (jax.lax.sin, jax.lax.cos, jax.lax.exp):
+    jax.jit(function)(1.0)
+"""
+    python("-c", code)
+    cut, untimed, sound = sorted(Path("cache/taylorpg").glob("*/*-cache"))
+    cut.write_bytes(cut.read_bytes()[:100])
+    untimed.with_name(untimed.name.replace("-cache", "-atime")).unlink()
+    written = sound.stat().st_mtime_ns
+    assert "compilation cache" not in python("-c", code).stderr
+    assert (cut.stat().st_size > 100, untimed.exists(), sound.stat().st_mtime_ns) == (True, True, written)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces these limits.")
+@pytest.mark.parametrize("limit", ["RLIMIT_AS", "RLIMIT_DATA"])
+def test_a_run_too_large_for_a_ulimit_is_refused_at_once(limit):
+    code = f"""
+import resource
+import taylorpg
+resource.setrlimit(resource.{limit}, (3 * 10**9, 3 * 10**9))
+try:
+    taylorpg.train("CartPole-v1", hidden=[6000, 6000], steps=8, envs=1, rollout=8, workers=1)
+except taylorpg.SettingError as error:
+    print(error)
+"""
+    assert "GB of memory" in python("-c", code).stdout

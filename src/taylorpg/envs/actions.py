@@ -10,6 +10,7 @@ from gymnasium import Space, spaces
 from jaxtyping import Float, Shaped
 
 from taylorpg.arrays import library_of
+from taylorpg.envs.sizes import require_few_enough
 from taylorpg.errors import TaskError
 
 # Tasks often write "no bound" as the largest number of their type.
@@ -54,7 +55,9 @@ class ActionCodec:
         if not np.size(low):
             raise TaskError(f"The action space {space} is empty. Give the task something to decide.")
         continuous = isinstance(space, spaces.Box) and space.dtype != bool
-        return cls(continuous, np.shape(low), np.dtype(space.dtype).name, _bounds(low), _bounds(high), scale)
+        codec = cls(continuous, np.shape(low), np.dtype(space.dtype).name, _bounds(low), _bounds(high), scale)
+        require_few_enough("action", codec.choices)
+        return codec
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "ActionCodec":
@@ -102,10 +105,11 @@ class ActionCodec:
                 actions = xp.rint(actions)
         else:
             actions = flat.astype(int) + np.array(self.low)
-        # JAX has no 64-bit types.
-        return actions.astype(self.dtype if xp is np else self.dtype.replace("64", "32")).reshape(
-            len(flat), *self.shape
-        )
+        if xp is np:
+            return actions.astype(self.dtype).reshape(len(flat), *self.shape)
+        # gymnax's integers have 32 bits, and JAX's floats have 64 only if the user has turned that on.
+        dtype = xp.result_type(np.zeros(0, self.dtype.replace("int64", "int32")))
+        return actions.astype(dtype).reshape(len(flat), *self.shape)
 
     def single(self, actions: Shaped[np.ndarray, " batch *shape"]) -> Any:
         """The first of `decode`'s. A Box of shape () contains arrays, but a Discrete action should be hashable."""

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,6 +13,7 @@ from gymnasium import Space, spaces
 from jaxtyping import Float, Shaped
 
 from taylorpg.envs.nesting import Path, leaves, pick
+from taylorpg.envs.sizes import require_few_enough
 from taylorpg.errors import SettingError, TaskError
 
 Rows = Shaped[np.ndarray, "*batch size"]
@@ -56,18 +58,25 @@ class Part:
         try:
             return pick(observation, self.path)
         except (LookupError, TypeError) as error:
-            raise SettingError(f"{self.label} is missing, though the observation space has it.") from error
+            raise SettingError(
+                f"{self.label} is missing from {_shown(observation)}, though its space has it."
+            ) from error
 
     def numbers(self, values: Any, dtype: str) -> np.ndarray:
         try:
             return np.asarray(values, dtype=np.float64 if self.choices else self.pixel_type or dtype)
         except (ValueError, TypeError, OverflowError) as error:
-            raise SettingError(f"{self.label} must be numbers of shape {self.shape}: {error}") from error
+            raise SettingError(f"{self.label} must be numbers of shape {self.shape}, not {_shown(values)}.") from error
 
     def encode(self, batch: Any, dtype: str) -> Shaped[np.ndarray, "batch size"]:
-        values = self.numbers(batch, dtype)
-        if values.shape[1:] != self.shape:
-            raise SettingError(f"{self.label} has shape {values.shape[1:]}, but its space has {self.shape}.")
+        try:
+            values = self.numbers(batch, dtype)
+        except SettingError:
+            self._refuse_first_misfit(batch, dtype)
+            raise
+        if values.shape[1:] != self.shape or not values.ndim:
+            self._refuse_first_misfit(batch, dtype)
+            raise SettingError(f"{self.label} is {_shown(batch)}, not a batch of arrays of shape {self.shape}.")
         if self.pixel_type:
             values = values.transpose(0, *(axis + 1 for axis in self.image_axes))
         if not self.choices:
@@ -75,10 +84,24 @@ class Part:
         chosen = values.reshape(len(values), -1) - self.start
         valid = (chosen >= 0) & (chosen < self.choices) & (chosen == np.floor(chosen))
         if not valid.all():
+            self._refuse_first_misfit(batch, dtype)
             raise SettingError(f"{self.label} holds {values.ravel()[~valid.ravel()][0]:g}, outside its space.")
         rows = np.zeros((len(values), self.size), dtype)
         np.put_along_axis(rows, chosen.astype(int) + np.cumsum((0, *self.choices[:-1])), 1, axis=1)
         return rows
+
+    def _refuse_first_misfit(self, batch: Any, dtype: str) -> None:
+        """NumPy speaks only of the whole batch, and reads None as NaN."""
+        for value in batch if np.iterable(batch) else ():
+            if value is None:
+                raise SettingError(
+                    f"{self.label} is None, but its space has numbers of shape {self.shape}. "
+                    "Give an observation on every step, an episode's last one too."
+                )
+            if (shape := self.numbers(value, dtype).shape) != self.shape:
+                raise SettingError(
+                    f"{self.label} has shape {shape}, but its space has {self.shape}. It is {_shown(value)}."
+                )
 
 
 @dataclass(frozen=True)
@@ -97,6 +120,8 @@ class ObservationCodec:
         )
         if not sum(part.size for part in parts):
             raise TaskError(f"The observation space {space} is empty. Give the task something to observe.")
+        for part in parts:
+            require_few_enough(part.label, part.choices)
         box_types = [leaf.dtype for _, leaf in found if isinstance(leaf, spaces.Box)]
         return cls(parts, "float32" if np.result_type(np.float32, *box_types) == np.float32 else "float64")
 
@@ -180,6 +205,11 @@ class ObservationCodec:
         """Where the numbers' bytes end, and each image's."""
         sizes = (part.size * np.dtype(part.pixel_type).itemsize for part in self.images)
         return list(itertools.accumulate(sizes, initial=self.vector_size * np.dtype(self.dtype).itemsize))
+
+
+def _shown(value: Any) -> str:
+    with np.printoptions(threshold=12, edgeitems=2, precision=4):
+        return textwrap.shorten(repr(value), 200, placeholder=" ...")
 
 
 def _spatial_axes(shape: tuple[int, ...]) -> tuple[int, int]:

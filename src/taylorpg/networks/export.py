@@ -15,6 +15,10 @@ from taylorpg.networks.statistics import CLIP, UNREADABLE, Normaliser
 from taylorpg.storage.files import write_whole
 from taylorpg.storage.paths import PathLike, user_path
 
+# In standard deviations of an entry.
+_HARMLESS_ROUNDING = 1e-4
+_EXACT_IN_FLOAT32 = 2**24
+
 
 def export(run: PathLike | Agent, out: PathLike) -> Path:
     """Write an agent as an ONNX file, with its normalisation and action scaling inside, and return the path.
@@ -49,8 +53,9 @@ def _linear(graph: Graph, policy: Policy, inputs: str, layer: int) -> str:
 
 def _features(graph: Graph, policy: Policy) -> str:
     architecture, codec = policy.architecture, policy.architecture.interface.observations
-    raw = {part: graph.input(_name("observation", part.path), np.float32, part.shape) for part in codec.parts}
-    numbers = [_numbers(graph, part, value) for part, value in raw.items() if not part.pixel_type]
+    types = _input_types(policy)
+    raw = {part: graph.input(_name("observation", part.path), types[part], part.shape) for part in codec.parts}
+    numbers = [_numbers(graph, part, value, types[part]) for part, value in raw.items() if not part.pixel_type]
     features = [_scores(graph, graph("Concat", *numbers, axis=1), policy.normalisers[0])] if numbers else []
     if architecture.observes_time:
         step = graph("Unsqueeze", graph.input("step", np.float32, ()), [1])
@@ -61,12 +66,27 @@ def _features(graph: Graph, policy: Policy) -> str:
     return graph("Concat", *features, axis=1)
 
 
-def _numbers(graph: Graph, part: Part, raw: str) -> str:
+def _input_types(policy: Policy) -> dict[Part, type]:
+    """float32, but for a part whose values that type would blur, such as a timestamp or a large counter."""
+    codec, (mean, inverse_std, _) = policy.architecture.interface.observations, policy.normalisers[0]
+    with np.errstate(all="ignore"):
+        gaps = np.spacing((np.abs(mean) + CLIP / inverse_std).astype(np.float32)) * inverse_std
+    is_blurred = (inverse_std > 0) & ~(gaps < _HARMLESS_ROUNDING) & (codec.dtype == "float64")
+    types: dict[Part, type] = {}
+    start = 0
+    for part in codec.parts:
+        own = is_blurred[start : (start := start + part.size)]
+        largest = max((abs(first) + count for first, count in zip(part.start, part.choices, strict=True)), default=0)
+        types[part] = np.float64 if largest > _EXACT_IN_FLOAT32 or (own.any() and not part.choices) else np.float32
+    return types
+
+
+def _numbers(graph: Graph, part: Part, raw: str, dtype: type) -> str:
     flat = graph("Reshape", raw, [-1, int(np.prod(part.shape))])
     if part.choices:
         entries = np.repeat(np.arange(len(part.choices)), part.choices)
         values = np.concatenate([start + np.arange(n) for start, n in zip(part.start, part.choices, strict=True)])
-        flat = graph("Equal", graph("Gather", flat, entries, axis=1), values.astype(np.float32))
+        flat = graph("Equal", graph("Gather", flat, entries, axis=1), values.astype(dtype))
     return graph.cast(flat, np.float64)
 
 

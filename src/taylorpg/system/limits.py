@@ -9,6 +9,8 @@ from pathlib import Path
 import psutil
 
 MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# Bytes of address space that JAX's libraries and threads take without filling them, as measured on two cores.
+_RESERVED_ADDRESSES = 1_300_000_000
 
 
 def usable_cores() -> int:
@@ -22,9 +24,32 @@ def usable_cores() -> int:
 
 
 def usable_memory() -> int:
+    """Bytes that one run may fill: `machine_memory`, or less under a limit set by `ulimit`."""
+    return min([machine_memory(), *_left_by_ulimit().values()])
+
+
+def describe_usable_memory() -> str:
+    """A clause that names what limits `usable_memory`."""
+    usable = usable_memory()
+    causes = [f"the limit set by `ulimit {flag}` leaves" for flag, left in _left_by_ulimit().items() if left == usable]
+    return f"{causes[0] if causes else 'this machine has'} {usable / 1e9:,.1f} GB"
+
+
+def machine_memory() -> int:
     """Bytes: the least of the machine's and of any enclosing control group's."""
     files = (group / name for group in _groups("memory") for name in ("memory.max", "memory.limit_in_bytes"))
     return min([psutil.virtual_memory().total, *(limit for file in files for limit in _numbers(file))])
+
+
+def _left_by_ulimit() -> dict[str, int]:
+    """By the flag that sets each limit. They hold for each process by itself, and only Linux enforces them."""
+    if not psutil.LINUX:
+        return {}
+    kinds = {"-v": (psutil.RLIMIT_AS, _RESERVED_ADDRESSES), "-d": (psutil.RLIMIT_DATA, 0)}
+    limits = {flag: (psutil.Process().rlimit(kind)[0], reserved) for flag, (kind, reserved) in kinds.items()}
+    return {
+        flag: max(limit - reserved, 1) for flag, (limit, reserved) in limits.items() if limit != psutil.RLIM_INFINITY
+    }
 
 
 def _groups(controller: str) -> Iterator[Path]:
