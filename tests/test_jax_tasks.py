@@ -1,13 +1,14 @@
 """Tasks in gymnax's form, compiled together with the policy."""
 
 import collections
+import types
 
 import gymnax
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from driving import cli_json, train
+from driving import cli_json, outcome, train
 from flax import struct
 from gymnax.environments import environment, spaces
 
@@ -16,6 +17,7 @@ from taylorpg import TaskError
 from taylorpg.collect.episodes import Episodes
 from taylorpg.collect.sources import open_pool
 from taylorpg.envs.task import Task
+from taylorpg.networks.policy import Policy
 from taylorpg.settings import Settings
 from taylorpg.storage.run import RunFolder
 from taylorpg.training.setup import architecture_for
@@ -144,3 +146,111 @@ def test_what_is_wrong_is_named():
     ):
         with pytest.raises(TaskError, match=message):
             train(env, **options)
+
+
+@struct.dataclass
+class Held(environment.EnvState):
+    value: jax.Array
+
+
+class Growing(environment.Environment):
+    """Its value starts as `first(key)`, becomes `grow(value, params)`, and pays `paid(value)` for 8 steps."""
+
+    default_params = Params(max_steps_in_episode=8)
+
+    def __init__(self, first, grow, paid=lambda value: value):
+        self.first, self.grow, self.paid = first, grow, paid
+
+    def observation_space(self, params):
+        return spaces.Box(0, 9, (1,))
+
+    def action_space(self, params):
+        return spaces.Discrete(2)
+
+    def reset_env(self, key, params):
+        return jnp.zeros(1, int), Held(0, self.first(key))
+
+    def step_env(self, key, state, action, params):
+        state = Held(state.time + 1, self.grow(state.value, params))
+        return jnp.array([state.time / 2]), state, self.paid(state.value), jnp.array(False), {}
+
+
+def returns_in_training_and_evaluation(env):
+    agent = train(env, out="run", updates=1)
+    assert agent.summary.stepping == "compiled"
+    trained = {row["return"] for row in RunFolder("run").episodes.rows()}
+    return trained | {taylorpg.evaluate(agent, env=env, episodes=2).mean_return}
+
+
+@pytest.mark.parametrize(
+    ("env", "total"),
+    [
+        (Growing(lambda key: 0, lambda x, _: x + 0.25), 9),
+        (Growing(lambda key: 0.5, lambda x, _: (2 * x).astype(int)), 255),
+        (Growing(lambda key: (0, 0), lambda x, _: (x[0] + 0.25, x[0]), lambda x: x[1]), 7),
+        (Growing(lambda key: 0, lambda x, _: x + jnp.uint8(128)), 512),
+        (Growing(lambda key: 0, lambda x, _: x + jnp.full(2, 0.25), jnp.sum), 18),
+    ],
+    ids=["integer to float", "float to integer", "a step later", "bytes that wrap", "number to array"],
+)
+def test_a_state_whose_type_changes_gives_the_tasks_own_result(env, total):
+    assert returns_in_training_and_evaluation(env) == {total}
+
+
+def test_a_users_64_bits_hold_inside_their_task():
+    env = Growing(lambda key: jnp.array(1e9), lambda x, _: x + 0.25, lambda x: x - 1e9)
+    with jax.enable_x64(True):
+        assert returns_in_training_and_evaluation(env) == {9}
+        assert {array.dtype.name for array in taylorpg.load("run").policy.parameters.values()} == {"float32"}
+    with pytest.raises(taylorpg.RunError, match="jax_enable_x64"):
+        taylorpg.resume("run", env=env, steps=128)
+
+
+def test_a_users_matmul_precision_holds_in_their_task_and_not_in_the_policy(monkeypatch):
+    in_task, in_policy, decide = set(), set(), Policy.decide
+
+    def noting(seen, result):
+        seen.add(jax.config.jax_default_matmul_precision)
+        return result
+
+    monkeypatch.setattr(Policy, "decide", lambda *arguments: noting(in_policy, decide(*arguments)))
+    with jax.default_matmul_precision("highest"):
+        returns_in_training_and_evaluation(Growing(lambda key: 0.0, lambda x, _: noting(in_task, x)))
+    assert (in_task, in_policy) == ({"highest"}, {None})
+
+
+def test_a_key_in_the_state_is_carried_and_resumed():
+    env = Growing(lambda key: key, lambda key, _: jax.random.split(key)[0], jax.random.uniform)
+    train(env, out="whole", rollout=6, minibatch=24)
+    agent = train(env, out="cut", rollout=6, minibatch=24, callback=lambda progress: False)
+    taylorpg.resume("cut", env=env)
+    assert outcome("cut") == outcome("whole")
+    assert len(set(taylorpg.evaluate(agent, env=env, episodes=3).returns)) == 3
+
+
+class Playground(Drift):
+    """In MuJoCo Playground's form. It counts its steps, and pays 0.5 for each."""
+
+    _config = types.SimpleNamespace(episode_length=12, action_repeat=3)
+
+    def reset(self, rng):
+        return self.State({"state": jnp.zeros(1), "privileged_state": jnp.zeros(5)}, 0, False, {}, rng)
+
+    def step(self, state, action):
+        return state._replace(obs=jax.tree.map(lambda x: x + 1, state.obs), reward=state.reward * 0 + 0.5)
+
+
+def test_playgrounds_config_is_applied_and_its_privileged_state_is_hidden():
+    assert returns_in_training_and_evaluation(Playground()) == {6}
+    interface = taylorpg.load("run").policy.architecture.interface
+    assert (interface.time_limit, [part.path for part in interface.observations.parts]) == (4, [("state",)])
+
+
+def test_a_mask_that_compiled_collection_cannot_obey_is_refused():
+    class Masked(Cue):
+        def step_env(self, *arguments):
+            return *super().step_env(*arguments)[:4], {"action_masks": jnp.ones(3)}
+
+    with pytest.raises(TaskError, match="Dict observation"):
+        train(Masked())
+    assert train(Masked(), action_masks=False, updates=1).summary.steps == 64

@@ -55,3 +55,9 @@ def test_brax_trains_a_task_of_mjx():
     result = json.loads(python("-m", "taylorpg", "train", *task, "--json").stdout.splitlines()[-1])
     # Random actions get about 8.
     assert (result["stepping"], result["final_return"] > 20) == ("compiled", True)
+
+
+def test_brax_trains_the_example_of_the_docs_on_its_default_backend():
+    task = ["brax/hopper", "--envs=32", "--rollout=32", "--steps=4096"]
+    result = json.loads(python("-m", "taylorpg", "train", *task, "--json").stdout.splitlines()[-1])
+    assert (result["stepping"], result["final_return"] > 5) == ("compiled", True)

@@ -9,7 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from taylorpg.compiling import compiled
+from taylorpg.compiling import compiled, is_key
+from taylorpg.envs.jax_types import as_types, lasting_types
 from taylorpg.errors import TaskError, suggest
 
 try:
@@ -43,14 +44,18 @@ def as_gymnasium(env: Any, params: Any = None) -> gym.Env:
 
 
 def own_info(info: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in info.items() if name not in _OWN_INFO}
+    return {name: value for name, value in info.items() if name not in _OWN_INFO and not is_key(value)}
 
 
-def reset(env: Any, key: jax.Array, params: Any) -> Any:
+def reset(env: Any, key: Any, params: Any) -> Any:
     return env.reset(_typed(key), params)
 
 
-def step(env: Any, key: jax.Array, state: Any, action: Any, params: Any) -> Any:
+def step(env: Any, key: Any, state: Any, action: Any, params: Any) -> Any:
+    """As gymnax's. If `_resets_as_gymnax_does`, it leaves the reset to the caller."""
+    if _resets_as_gymnax_does(env):
+        final, state, reward, terminated, info = env.step_env(_typed(key), state, action, params)
+        return final, state, reward, terminated, env.is_truncated(state, params), info | {FINAL_OBSERVATION: final}
     result = env.step(_typed(key), state, action, params)
     if len(result) != 6 or FINAL_OBSERVATION not in result[-1]:
         raise TaskError(
@@ -60,21 +65,54 @@ def step(env: Any, key: jax.Array, state: Any, action: Any, params: Any) -> Any:
     return result
 
 
-def step_all(env: Any, keys: jax.Array, states: Any, actions: Any, params: Any) -> Any:
-    """`step` for many environments. gymnax's own resets each on every step, and then throws most of that away."""
-    if getattr(type(env), "step", None) is not gymnax.environments.environment.Environment.step:
-        return jax.vmap(functools.partial(step, env), (0, 0, 0, None))(keys, states, actions, params)
-    keys = _typed(keys)
-    final, states, rewards, terminated, info = jax.vmap(env.step_env, (0, 0, 0, None))(keys, states, actions, params)
-    truncated = jax.vmap(env.is_truncated, (0, None))(states, params)
-    ended = jnp.logical_or(*(flags.reshape(len(keys)) for flags in (terminated, truncated)))
+def types_of(env: Any, states: Any, action: Any, params: Any) -> Any:
+    """The shapes and types that hold one environment's observation and state, from its reset or from `states` on."""
+    key = np.zeros(2, np.uint32)
+    observation, first = jax.eval_shape(lambda: reset(env, key, params))
+    # Earlier parameters may have made a float of what these would leave an integer.
+    first = jax.tree.map(
+        lambda new, now: new.update(dtype=now.dtype) if _is_float(now) > _is_float(new) else new, first, states
+    )
+    return lasting_types(lambda now: tuple(step(env, key, now[1], action, params)[:2]), (observation, first))
+
+
+def _is_float(leaf: Any) -> bool:
+    return jnp.issubdtype(leaf.dtype, jnp.floating)
+
+
+def step_all(env: Any, types: Any, keys: jax.Array, states: Any, actions: Any, params: Any) -> Any:
+    """`step` for many environments, with their resets. Observations and states come in the `types_of` the task."""
+    seen, states, rewards, *ends, info = jax.vmap(functools.partial(step, env), (0, 0, 0, None))(
+        keys, states, actions, params
+    )
+    later = as_types((seen, states), types, (len(keys),))
 
     def reset_if(has_ended: jax.Array, key: jax.Array, going_on: Any) -> Any:
-        first = env.reset_env(jax.random.fold_in(key, _FOR_THE_RESET), params)
-        return jax.tree.map(lambda new, old: jnp.where(has_ended, new, old).astype(old.dtype), first, going_on)
+        first = as_types(tuple(env.reset_env(jax.random.fold_in(_typed(key), _FOR_THE_RESET), params)), types)
+        return jax.tree.map(functools.partial(jnp.where, has_ended), first, going_on)
 
-    seen, states = jax.lax.cond(ended.any(), jax.vmap(reset_if), lambda *given: given[2], ended, keys, (final, states))
-    return seen, states, rewards, terminated, truncated, info | {FINAL_OBSERVATION: final}
+    if _resets_as_gymnax_does(env):
+        ended = jnp.logical_or(*(flags.reshape(len(keys)) for flags in ends))
+        later = jax.lax.cond(ended.any(), jax.vmap(reset_if), lambda *given: given[2], ended, keys, later)
+    return *later, rewards, *ends, info
+
+
+def _reset_alone(env: Any, any_action: Any, key: jax.Array, params: Any) -> Any:
+    """The state takes its lasting types here, since in NumPy a Python number would lose its weak type."""
+    observation, state = reset(env, key, params)
+    types = types_of(env, jax.eval_shape(lambda: state), any_action, params)
+    return observation, as_types(state, types[1])
+
+
+def _step_alone(env: Any, key: jax.Array, *arguments: Any) -> Any:
+    """With the key that gymnax's own `step` would hand on."""
+    key = jax.random.key_data(jax.random.split(_typed(key))[0]) if _resets_as_gymnax_does(env) else key
+    return step(env, key, *arguments)
+
+
+def _resets_as_gymnax_does(env: Any) -> bool:
+    """gymnax's own `step` resets on every step and throws most of that away. It also needs the types to be the same."""
+    return getattr(type(env), "step", None) is gymnax.environments.environment.Environment.step
 
 
 def _typed(keys: jax.Array) -> jax.Array:
@@ -91,7 +129,11 @@ class GymnaxEnv(gym.Env):
         self.functions, self.params = env, params
         self.observation_space = gymnax_space_to_gym_space(env.observation_space(params))
         self.action_space = gymnax_space_to_gym_space(env.action_space(params))
-        self._reset, self._step = (compiled(functools.partial(function, env)) for function in (reset, step))
+        self._reset = compiled(
+            functools.partial(_reset_alone, env, self._as_gymnax_has_it(self.action_space.sample())),
+            users_precision=True,
+        )
+        self._step = compiled(functools.partial(_step_alone, env), users_precision=True)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
@@ -99,5 +141,9 @@ class GymnaxEnv(gym.Env):
         return observation, {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        action = self._as_gymnax_has_it(action)
         _, self._state, reward, *ends, info = self._step(draw_keys(self.np_random), self._state, action, self.params)
         return info[FINAL_OBSERVATION], reward.item(), bool(ends[0]), bool(ends[1]), own_info(info)
+
+    def _as_gymnax_has_it(self, action: Any) -> Any:
+        return np.int32(action) if isinstance(self.action_space, gym.spaces.Discrete) else action
