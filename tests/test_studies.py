@@ -9,7 +9,11 @@ from pathlib import Path
 
 import psutil
 import pytest
-from driving import ENVIRONMENT, cli, cli_json, is_gone, python, start, train, wait_for
+from driving import ENVIRONMENT, SMALL, cli, cli_json, is_gone, python, start, train, wait_for
+
+from taylorpg.settings import Settings
+from taylorpg.storage.run import RunFolder
+from taylorpg.study.job import Job
 
 STUDY = """
 tasks = [{env = "tasks:Walk-v0", env_kwargs = {pause = 0.001}}]
@@ -89,6 +93,52 @@ def test_runs_share_a_process_only_if_they_leave_no_trace(leaves, processes):
     assert len({next(line for line in log if line.startswith("process")) for log in logs}) == processes
     first, second = table("out")
     assert first["final_return"] == second["final_return"]
+
+
+HEAVY = """
+import gymnasium as gym, numpy as np, tasks
+
+class Heavy(tasks.Walk):
+    def __init__(self, leaks=False):
+        super().__init__()
+        self.table = np.ones(2_500_000)
+        if leaks:
+            vars(np).setdefault("leaked", []).append(self.table)
+
+def in_jax():
+    import jax.numpy as jnp
+    from gymnax.environments import CartPole
+    from taylorpg.envs.gymnax_form import as_gymnasium
+
+    class Heavy(CartPole):
+        def step_env(self, key, state, action, params):
+            observation, state, reward, *rest = super().step_env(key, state, action, params)
+            return observation, state, reward + table[state.time], *rest
+
+    table = jnp.asarray(np.random.default_rng(0).random(5_000_000, np.float32))
+    return as_gymnasium(Heavy())
+
+gym.register("Heavy-v0", Heavy)
+gym.register("Leaky-v0", Heavy, kwargs={"leaks": True})
+gym.register("InJax-v0", in_jax, disable_env_checker=True, order_enforce=False)
+"""
+
+
+@pytest.mark.parametrize(
+    "task", ["Heavy", *(pytest.param(task, marks=pytest.mark.acceptance) for task in ("Leaky", "InJax"))]
+)
+def test_memory_does_not_grow_with_the_seeds_of_a_task_that_holds_a_large_array(task, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", ENVIRONMENT["PYTHONPATH"])
+    Path("heavy.py").write_text(HEAVY)
+    others, megabytes = set(psutil.Process().children()), []
+    with contextlib.closing(Job(cores=1)) as job:
+        for seed in range(6):
+            settings = Settings.from_mapping(SMALL | {"env": f"heavy:{task}-v0", "steps": 64, "seed": seed})
+            job.start(RunFolder(f"run{seed}"), settings)
+            assert job.wait() == ""
+            children = set(psutil.Process().children()) - others
+            megabytes.append(sum(child.memory_info().rss for child in children) / 2**20)
+    assert max(megabytes[2:]) < max(megabytes[:2]) + 60
 
 
 @pytest.mark.acceptance
