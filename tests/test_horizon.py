@@ -12,7 +12,7 @@ from taylorpg import exact
 from taylorpg.diagnose.agreement import compare
 from taylorpg.diagnose.measure import measure
 from taylorpg.diagnose.stored_run import stored_run
-from taylorpg.diagnose.verdict import judge
+from taylorpg.diagnose.verdict import Advice, judge
 from taylorpg.storage.run import RunFolder
 
 MDP = exact.MDP(
@@ -124,3 +124,22 @@ def test_it_plays_the_steps_that_it_is_given_however_long_an_episode_is():
     verdict = taylorpg.horizon("run", env=factory, steps=3200).verdict
     assert (len(played), verdict.name) == (3200, "cannot-tell")
     assert "Raise --steps" in verdict.text
+
+
+@pytest.mark.parametrize("is_sb3", [False, True])
+def test_the_advice_for_an_automatic_run_is_a_fixed_discount(is_sb3):
+    advice = Advice(is_sb3, is_automatic=True).to_try(gamma=0.75, order=0)
+    assert ("gamma=0.75, order=0" if is_sb3 else "--gamma 0.75 --order 0") in advice
+    assert "auto" not in advice
+    assert "without gamma" not in advice
+
+
+def test_an_automatic_run_is_not_told_to_try_the_automatic_horizon(monkeypatch):
+    def with_a_short_horizon(subject, steps, seed):
+        return measure(subject._replace(expansion=taylorpg.Expansion(0.75, 0.75, 0)), steps, seed)
+
+    monkeypatch.setattr("taylorpg.diagnose.measure", with_a_short_horizon)
+    train("tasks:Delayed-v0", out="run")
+    verdict = taylorpg.horizon("run", steps=16_000).verdict
+    assert verdict.name == "too-short"
+    assert "chose its own horizon, so try a fixed one: --gamma 0.75 " in verdict.text

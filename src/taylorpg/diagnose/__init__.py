@@ -11,7 +11,7 @@ from taylorpg.diagnose.agreement import compare
 from taylorpg.diagnose.measure import MAX_STEPS, MIN_STEPS, measure
 from taylorpg.diagnose.plot import draw
 from taylorpg.diagnose.subject import Subject
-from taylorpg.diagnose.verdict import Verdict, judge
+from taylorpg.diagnose.verdict import Advice, Verdict, judge
 from taylorpg.envs.task import Factory
 from taylorpg.errors import SettingError
 from taylorpg.plotting import house_style, save_figure
@@ -78,7 +78,7 @@ def horizon(
     write_csv(folder / f"{name}.csv", rows)
     with house_style():
         save_figure(draw(found, agreement), folder, name)
-    verdict = judge(found.gradients, found.curves, found.own, found.was_cut, is_sb3)
+    verdict = judge(found.gradients, found.curves, found.own, found.was_cut, Advice(is_sb3, subject.is_automatic))
     return Diagnosis(verdict, rows, folder / f"{name}.png")
 
 

@@ -24,12 +24,33 @@ class Verdict(NamedTuple):
     text: str
 
 
+class Advice(NamedTuple):
+    """Words the settings to try, for the way in which the agent was trained."""
+
+    is_sb3: bool = False
+    is_automatic: bool = False
+
+    def to_try(self, **settings: float) -> str:
+        if self.is_sb3:
+            fixed = ", ".join(f"{name}={value:.6g}" for name, value in settings.items())
+            automatic, ending = "the class in taylorpg.sb3 without gamma, or with", "."
+        else:
+            fixed = " ".join(f"--{name.replace('_', '-')} {value:.6g}" for name, value in settings.items())
+            automatic, ending = "--gamma auto, or", ", and confirm it with taylorpg study."
+        if self.is_automatic:
+            return f"This run chose its own horizon, so try a fixed one: {fixed}{ending}"
+        return f"Try {automatic} {fixed}{ending}"
+
+
+_FOR_A_FIXED_RUN = Advice()
+
+
 def judge(
     gradients: Float[np.ndarray, "groups curves parameters"],
     curves: list[Expansion],
     own: int,
     was_cut: bool = False,
-    is_sb3: bool = False,
+    advice: Advice = _FOR_A_FIXED_RUN,
 ) -> Verdict:
     agreement = compare(gradients)
     cosines, left_out = agreement.cosines, agreement.left_out
@@ -39,10 +60,10 @@ def judge(
     # Every longer curve is a chance of a false alarm, so they share the 5%.
     margins = jackknife_margin(left_out[:, longer, longer] - left_out[:, longer, own], 0.05 / max(len(longer), 1))
     if (missed := longer[(gains > margins) & (gains > WORTHWHILE)]).size:
-        return _too_short(cosines[missed[-1]], curves, own, missed[-1], is_sb3)
+        return _too_short(cosines[missed[-1]], curves, own, missed[-1], advice)
     if was_cut:
         return Verdict("cannot-tell", None, "These data cannot tell: episodes did not reach their end. Raise --steps.")
-    if too_long := _too_long(gradients, curves, own, is_sb3):
+    if too_long := _too_long(gradients, curves, own, advice):
         return too_long
     agrees = agreement.value[own] - agreement.margin[own] > WELL and (gains + margins < 2 * WORTHWHILE).all()
     if agrees or agreement.raw_cosines[own, -1] > SAME:
@@ -69,7 +90,7 @@ def _same_direction(means: Float[np.ndarray, "curves parameters"], signal_share:
 
 
 def _too_short(
-    agreements: Float[np.ndarray, " curves"], curves: list[Expansion], own: int, longest: int, is_sb3: bool
+    agreements: Float[np.ndarray, " curves"], curves: list[Expansion], own: int, longest: int, advice: Advice
 ) -> Verdict:
     """`agreements` are with the `longest` curve whose gradient this run surely misses."""
     gains = (agreements - agreements[own])[own + 1 : longest + 1]
@@ -80,12 +101,12 @@ def _too_short(
         order,
         f"The discount is too short here: a longer horizon agrees with the far-sighted gradient by "
         f"{agreements[place]:.2f}, and this run's by {agreements[own]:.2f}. "
-        + _advice(is_sb3, gamma=curves[own].gamma, gamma_prime=curves[-1].gamma, order=order),
+        + advice.to_try(gamma=curves[own].gamma, gamma_prime=curves[-1].gamma, order=order),
     )
 
 
 def _too_long(
-    gradients: Float[np.ndarray, "groups curves parameters"], curves: list[Expansion], own: int, is_sb3: bool
+    gradients: Float[np.ndarray, "groups curves parameters"], curves: list[Expansion], own: int, advice: Advice
 ) -> Verdict | None:
     """If a shorter curve has a sure gradient, to which the rest of this run's horizon adds only noise."""
     noise = gradients.var(axis=0).sum(axis=-1)
@@ -99,14 +120,6 @@ def _too_long(
                 None,
                 f"The discount is too long here: beyond a horizon of {curves[place].horizon:.0f} only noise shows, "
                 f"and it makes the gradient's variance {noise[own] / noise[place]:,.0f} times as large. "
-                + _advice(is_sb3, gamma=curves[place].gamma, order=0),
+                + advice.to_try(gamma=curves[place].gamma, order=0),
             )
     return None
-
-
-def _advice(is_sb3: bool, **settings: float) -> str:
-    if is_sb3:
-        keywords = ", ".join(f"{name}={value:.6g}" for name, value in settings.items())
-        return f"Try the class in taylorpg.sb3 without gamma, or with {keywords}."
-    flags = " ".join(f"--{name.replace('_', '-')} {value:.6g}" for name, value in settings.items())
-    return f"Try --gamma auto, or {flags}, and confirm it with taylorpg study."
