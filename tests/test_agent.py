@@ -58,7 +58,7 @@ def test_code_in_a_runs_folder_is_never_run(module, working_folder, run, monkeyp
 def test_a_later_format_asks_for_an_upgrade():
     train(out="run")
     file = Path("run/agent.json")
-    file.write_text(file.read_text().replace('"format": 2', '"format": 3'))
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"format": 99}))
     with pytest.raises(RunError, match="Upgrade taylorpg"):
         taylorpg.load("run")
 

@@ -1,14 +1,19 @@
 """A trained agent, and its two files."""
 
+import contextlib
 import json
+import re
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import gymnasium as gym
 import numpy as np
 
 from taylorpg.envs.interface import Interface
 from taylorpg.envs.masks import checked_masks
+from taylorpg.envs.wrapper_state import restore_wrappers, wrapper_state
 from taylorpg.errors import RunError, SettingError
 from taylorpg.networks.architecture import Architecture
 from taylorpg.networks.policy import Policy
@@ -19,6 +24,8 @@ from taylorpg.storage.paths import PathLike
 from taylorpg.storage.run import AGENT_JSON, AGENT_TENSORS, RunFolder
 
 _STATISTICS = ("observation_count", "observation_mean", "observation_variance")
+_WRAPPER_STATE = "wrapper_state"
+_PARAMETER = re.compile(r"(image\d+_)?(weight|bias)\d+|log_std|gru_(weight_ih|weight_hh|bias|bias_n)")
 
 
 @dataclass(frozen=True)
@@ -27,7 +34,7 @@ class Summary:
 
     steps: int
     final_return: float | None
-    """The mean over episodes that ended in the last tenth of the run; None if none did."""
+    """The mean over episodes that ended in the last tenth of the run, or before its last one; None if none ended."""
     steps_per_second: float
     resumed_from: int
     """The steps that the run had before this call."""
@@ -47,6 +54,16 @@ class Origin(NamedTuple):
     folder: Path | None = None
     settings: TaskSettings | None = None
     attributes: bytes = b""
+    """What one of training's environments carried, or its wrappers' part of that."""
+    format: int = FORMAT
+
+    def wrapper_state(self) -> bytes:
+        """Up to format 2 an agent's files did not hold it, and only its run's checkpoint did."""
+        if self.folder and self.format <= 2 and not self.attributes:
+            with contextlib.suppress(DamagedFile):
+                if checkpoint := RunFolder.that_holds(self.folder).read_checkpoint():
+                    return wrapper_state(checkpoint.tensors.get("episodes.anchor_attributes.0", np.zeros(0)).tobytes())
+        return wrapper_state(self.attributes)
 
 
 class Memory:
@@ -143,6 +160,13 @@ class Agent:
             raise SettingError(f"step must be one number from 0 to {limit}, or one for each observation.")
         return np.broadcast_to(steps, count)
 
+    def restore_wrappers(self, env: gym.Env) -> None:
+        """Give the wrappers round `env` the statistics of the observations that they had in training.
+
+        `evaluate` does this itself. Call it before a loop of your own, if a wrapper of yours keeps such statistics.
+        """
+        restore_wrappers(env, self.origin.wrapper_state())
+
     def save(self, folder: PathLike) -> None:
         """Write the agent alone into a folder that holds no run or agent, for `taylorpg.load`."""
         run = RunFolder(folder)
@@ -152,10 +176,16 @@ class Agent:
 
 def write_agent(agent: Agent, folder: Path) -> None:
     policy = agent.policy
-    description = {"format": FORMAT, "task": agent.task, "masked": policy.masked, **asdict(policy.architecture)}
+    description = _description(agent.task, policy.masked, policy.architecture)
     write_whole(folder / AGENT_JSON, json.dumps(description, indent=1).encode())
     statistics = dict(zip(_STATISTICS, policy.statistics, strict=False))
-    write_tensors(folder / AGENT_TENSORS, {**policy.parameters, **statistics}, {"agent": description})
+    state = agent.origin.wrapper_state()
+    wrappers = {_WRAPPER_STATE: np.frombuffer(state, np.uint8)} if state else {}
+    write_tensors(folder / AGENT_TENSORS, {**policy.parameters, **statistics, **wrappers}, {"agent": description})
+
+
+def _description(task: str, masked: bool, architecture: Architecture) -> dict[str, Any]:
+    return {"format": FORMAT, "task": task, "masked": masked, **asdict(architecture)}
 
 
 def load(run: PathLike) -> Agent:
@@ -170,6 +200,8 @@ def load(run: PathLike) -> Agent:
     try:
         description = json.loads(json_file.read_bytes())
         check_format(json_file, description["format"])
+        architecture, task, masked = _architecture(description), description["task"], description.get("masked", False)
+        _refuse_unknown(json_file, list(_unknown_keys(description, _description(task, masked, architecture))))
         tensors, info = read_tensors(tensors_file)
         if info["agent"] != description:
             raise ValueError(f"it does not describe {AGENT_TENSORS}")
@@ -177,10 +209,30 @@ def load(run: PathLike) -> Agent:
         raise DamagedFile(f"{error} {cure}") from error
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise DamagedFile(f"{json_file} is damaged ({error}). {cure}") from error
-    interface = Interface.from_json(description["interface"])
-    options = {name: description[name] for name in ("observes_time", "activation", "recurrent") if name in description}
-    architecture = Architecture(interface, tuple(description["hidden"]), **options)
     samples, mean, variance = (tensors.pop(name) for name in _STATISTICS)
     statistics = RunningStatistics(samples, mean, variance, np.zeros_like(mean))
-    policy = Policy(architecture, tensors, statistics, description.get("masked", False))
-    return Agent(policy, description["task"], origin=Origin(folder.path))
+    state = tensors.pop(_WRAPPER_STATE, np.zeros(0)).tobytes()
+    _refuse_unknown(tensors_file, [name for name in tensors if not _PARAMETER.fullmatch(name)])
+    origin = Origin(folder.path, None, state, description["format"])
+    return Agent(Policy(architecture, tensors, statistics, masked), task, origin=origin)
+
+
+def _architecture(description: dict[str, Any]) -> Architecture:
+    options = {name: description[name] for name in ("observes_time", "activation", "recurrent") if name in description}
+    return Architecture(Interface.from_json(description["interface"]), tuple(description["hidden"]), **options)
+
+
+def _unknown_keys(stored: Any, understood: Any) -> Iterator[str]:
+    """The keys, at any depth, that are lost when a description is read and then written again."""
+    if isinstance(stored, dict) and isinstance(understood, dict):
+        for key, value in stored.items():
+            yield from _unknown_keys(value, understood[key]) if key in understood else [key]
+    elif isinstance(stored, list) and isinstance(understood, list | tuple):
+        for pair in zip(stored, understood, strict=False):
+            yield from _unknown_keys(*pair)
+
+
+def _refuse_unknown(file: Path, keys: list[str]) -> None:
+    """A later release may add a key that changes how the agent acts."""
+    if keys:
+        raise RunError(f"{file} has the key {keys[0]!r}, which this taylorpg does not know. Upgrade taylorpg.")

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from taylorpg.envs.attributes import Attributes, Saved
 from taylorpg.envs.batch import checked_reset, info_numbers
 from taylorpg.envs.failures import task_failures
-from taylorpg.envs.layers import layers, refuse_running_normalisers
+from taylorpg.envs.layers import refuse_running_normalisers
 from taylorpg.envs.masks import MaskReader
+from taylorpg.envs.wrapper_state import restore_wrappers, warn_if_unrestored, wrapper_state
 from taylorpg.errors import TaskError
 from taylorpg.estimators.intervals import t_interval
 from taylorpg.networks.agent import Agent
@@ -76,10 +76,11 @@ class Player:
     def play(self, env: gym.Env, episodes: int, watch: Callable[[], None] = lambda: None) -> Evaluation:
         refuse_running_normalisers(env)
         with task_failures():
-            self._restore_observation_wrappers(env)
+            restore_wrappers(env, state := wrapper_state(self.attributes()))
             played = None if self.cutoff else self._whole_episodes(env, episodes, watch)
             cutoff = self.cutoff or STEPS_WITHOUT_LIMIT
             played = played or [self._episode(env, number, cutoff, watch) for number in range(episodes)]
+            warn_if_unrestored(env, state)
         returns, lengths, ended, infos = zip(*played, strict=True)
         mean_return, mean_length, unfinished = float(np.mean(returns)), float(np.mean(lengths)), episodes - sum(ended)
         return Evaluation(
@@ -124,18 +125,3 @@ class Player:
             if not math.isfinite(total):
                 raise TaskError(f"The task's reward is {reward} on step {steps}. Make it return finite numbers.")
         return _Episode(total, steps, ended, info_numbers(info))
-
-    def _restore_observation_wrappers(self, env: gym.Env) -> None:
-        """A wrapper that keeps statistics of the observations is part of how the agent sees, so it gets training's."""
-        own = [layer for layer in layers(env)[1:] if not type(layer).__module__.startswith("gymnasium.")]
-        if own and (saved := self.attributes()):
-            checked_reset(env, 0)
-            chosen = [id(layer) for layer in own if _shapes_observations(layer)]
-            Attributes(env).restore(Saved.from_bytes(saved).changed, only=lambda layer: id(layer) in chosen)
-
-
-def _shapes_observations(wrapper: gym.Env) -> bool:
-    own = [member for name, member in vars(wrapper).items() if name != "env" and not isinstance(member, gym.Space)]
-    members = own + [inner for member in own for inner in getattr(member, "__dict__", {}).values()]
-    shapes = {member.shape for member in members if isinstance(member, np.ndarray)}
-    return isinstance(wrapper, gym.ObservationWrapper) or wrapper.observation_space.shape in shapes
