@@ -38,7 +38,7 @@ def test_a_study_report_says_who_wins_and_when_it_cannot_tell():
         (1, lambda task, method, seed: 1.0 + (method == "b"), "One seed gives no interval"),
         (3, lambda *_: 0.0, "cannot tell them apart"),
         (2, lambda *_: Result(), "Unfinished runs: 8"),
-        (2, lambda *_: Result(FINISHED, None, [None] * 50), "no episode ended in their last tenth: 8"),
+        (2, lambda *_: Result(FINISHED, None, [None] * 50), "none of their episodes ended: 8"),
         (3, lambda task, method, seed: Result() if (task, method) == ("B", "b") else seed, "B is left out"),
         (3, lambda task, method, seed: Result(FAILED, error="why") if method == "a" else seed, "Failed runs: 6"),
     ],
@@ -56,7 +56,7 @@ def test_a_study_report_copes_with_little_data(seeds, score, says):
 def test_a_run_report_copes_with_no_episodes_and_no_updates():
     train(Constant, out="run", advantage="window", callback=lambda progress: False)
     text = text_of("run")
-    assert "No episode ended" in text
+    assert "No episode has ended" in text
     assert "64 of 256 steps" in text
     Path("run/metrics.csv").unlink()
     assert "0 of 256 steps" in text_of("run")

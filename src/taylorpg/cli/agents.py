@@ -56,10 +56,13 @@ def resume(run: Path, steps: int | None, workers: int | None) -> Result:
 
 @click.command("eval")
 @click.argument("run", type=PATH)
+@click.option("--env", metavar="ID", help="The task, for a saved agent that has no run round it.")
 @click.option("--episodes", default=20, show_default=True, help="Episodes to play, each to its end.")
 @click.option("--seed", default=0, show_default=True, help="Picks the episodes.")
 @click.option("--deterministic/--stochastic", default=True, help="Take the likeliest action (default), or sample.")
-@click.option("--max-steps", type=int, help="Where to stop an episode. Default: the time limit, or 10,000.")
+@click.option(
+    "--max-steps", type=int, help="Where to stop an episode. Default: at its end, or at 10,000 if it has none."
+)
 @click.option(
     "--video", is_flag=False, flag_value="", metavar="[FILE]", help="Film the first episode, by default into RUN."
 )
@@ -92,12 +95,26 @@ def export(run: Path, out: Path | None) -> Result:
 def _trained(agent: "Agent", folder: Path) -> Result:
     summary = agent.summary
     assert summary is not None
-    score = "No episode ended in the last tenth"
-    if summary.final_return is not None:
-        score = f"Final return {format_return(summary.final_return)}"
+    data = dataclasses.asdict(summary) | {"out": str(folder)}
+    score = (
+        "No episode ended" if summary.final_return is None else f"Final return {format_return(summary.final_return)}"
+    )
+    if summary.resumed_from == summary.steps:
+        cure = _how_to_extend(folder, summary.steps)
+        return Result(
+            f"{folder} is already finished, so nothing was trained. {score} in {summary.steps:,} steps. {cure}", data
+        )
     speed = f"{summary.steps_per_second:,.0f} steps/s" + (f" ({summary.stepping} stepping)" if summary.stepping else "")
-    text = f"{score} after {summary.steps:,} steps, at {speed}. Saved in {folder}"
-    return Result(text, dataclasses.asdict(summary) | {"out": str(folder)})
+    return Result(f"{score} after {summary.steps:,} steps, at {speed}. Saved in {folder}", data)
+
+
+def _how_to_extend(folder: Path, steps: int) -> str:
+    from taylorpg.storage.run import RunFolder
+
+    run = shlex.quote(str(folder))
+    if RunFolder(folder).checkpoint_files():
+        return f"To extend it, give a larger total: taylorpg resume {run} --steps {2 * steps}"
+    return f"Its checkpoints are gone, so to train its agent further, start a new run with --init-from {run}"
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ import numpy as np
 from taylorpg.report import statistics
 from taylorpg.report.page import with_interval
 from taylorpg.report.statistics import Estimate
+from taylorpg.report.variants import by_variant, nearest_method
 from taylorpg.storage.study import Entry, Study
 
 UNDECIDED = "these seeds cannot tell them apart"
@@ -31,18 +32,30 @@ class Overall(NamedTuple):
 
 
 class Comparison:
-    """Only finished runs with a final return are scored."""
+    """Only finished runs with a final return are scored, and only against runs on the very same task."""
 
     def __init__(self, study: Study, baseline: str) -> None:
-        self.baseline, self.tasks, self.methods = baseline, study.tasks, study.methods
+        variants = by_variant(study.entries)
+        self.baseline, self.tasks, self.methods = baseline, list(variants), study.methods
         self.entries: dict[tuple[str, str], list[Entry]] = defaultdict(list)
-        for entry in study.entries:
-            self.entries[entry.task, entry.method].append(entry)
+        for task, entries in variants.items():
+            for entry in entries:
+                self.entries[task, entry.method].append(entry)
+        firsts = {entry.task: entry for entry in reversed(study.entries) if entry.method == baseline}
+        # On a variant that the baseline did not run, the method most like it stands in for it.
+        self._stand_ins = {
+            task: nearest_method(entries, firsts[entries[0].task])
+            for task, entries in variants.items()
+            if not self.entries[task, baseline] and entries[0].task in firsts
+        }
+        self.apart = [m for m in self.methods if any(self.entries[task, m] for task in self._stand_ins)]
         self.scores = {
             place: np.array([e.result.final_return for e in self.entries[place] if e.result.final_return is not None])
             for place in itertools.product(self.tasks, self.methods)
         }
-        self.scored_methods = [m for m in self.methods if any(self.scores[task, m].size for task in self.tasks)]
+        self.scored_methods = [
+            m for m in self.methods if m not in self.apart and any(self.scores[task, m].size for task in self.tasks)
+        ]
         self.common_tasks = [
             task
             for task in self.tasks
@@ -54,10 +67,10 @@ class Comparison:
         return [method for method in self.methods if self.entries[task, method]]
 
     def on_task(self, task: str) -> list[OnTask]:
-        rows = []
+        rows, baseline = [], self._stand_ins.get(task, self.baseline)
         for method in self.methods_on(task):
             scores = self.scores[task, method]
-            sentence = "" if method == self.baseline else self._sentence(task, method)
+            sentence = "" if method == baseline else self._sentence(task, method, baseline)
             mean = statistics.mean(scores) if scores.size else None
             median = Estimate(float(np.median(scores)), None) if scores.size else None
             rows.append(OnTask(method, len(self.entries[task, method]), scores, mean, median, sentence))
@@ -73,6 +86,8 @@ class Comparison:
         return float(min(np.mean(starts), scores.min())), float(scores.max())
 
     def overall(self) -> list[Overall]:
+        if self.apart and len(self.scored_methods) == 1:
+            return []
         scales = {task: self.scale(task) for task in self.common_tasks}
         rows = []
         for method in self.scored_methods if scales else []:
@@ -86,9 +101,9 @@ class Comparison:
             rows.append(Overall(method, statistics.interquartile_mean(normalised), improvement, sentence))
         return rows
 
-    def _sentence(self, task: str, method: str) -> str:
-        scores, baseline = self.scores[task, method], self.scores[task, self.baseline]
-        opening = f"{method} against {self.baseline}"
+    def _sentence(self, task: str, method: str, other: str) -> str:
+        scores, baseline = self.scores[task, method], self.scores[task, other]
+        opening = f"{method} against {other}"
         if not (scores.size and baseline.size):
             return f"{opening}: there is no final return to compare."
         gap = statistics.difference(scores, baseline)
@@ -96,6 +111,6 @@ class Comparison:
         sentence = f"{opening}: {verdict}. The difference is {with_interval(gap)}."
         if gap.interval is None:
             sentence += " One seed gives no interval."
-        if missing := len(self.entries[task, method] + self.entries[task, self.baseline]) - scores.size - baseline.size:
+        if missing := len(self.entries[task, method] + self.entries[task, other]) - scores.size - baseline.size:
             sentence += f" It leaves out {missing} of their runs, which have no final return."
         return sentence

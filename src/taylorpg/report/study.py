@@ -29,7 +29,7 @@ def report_study(folder: StudyFolder, baseline: str | None) -> Path:
                 _curves(comparison, task), folder.path, f"study-{number}-{slug(task)}", f"Learning curves on {task}"
             ),
         }
-        for number, task in enumerate(study.tasks, 1)
+        for number, task in enumerate(comparison.tasks, 1)
     ]
     overall = comparison.overall()
     finished = [entry for entry in study.entries if entry.result.status == FINISHED]

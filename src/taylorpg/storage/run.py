@@ -20,6 +20,7 @@ from taylorpg.storage.paths import PathLike, user_path
 from taylorpg.storage.tables import Table
 
 AGENT_JSON, AGENT_TENSORS = "agent.json", "agent.safetensors"
+LOCK = ".lock"
 CHECKPOINTS_KEPT = 2
 # Any other file in checkpoints/ is the user's.
 _CHECKPOINT = "[0-9]" * 13 + ".safetensors"
@@ -29,14 +30,19 @@ log = logging.getLogger("taylorpg")
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Hold `folder` for writing. The system releases the lock if this process dies."""
-    lock = filelock.FileLock(folder / ".lock", timeout=0)
+    """Hold `folder` for writing. Without `flock` the lock is the file itself, which a killed process leaves behind."""
+    file = folder / LOCK
+    lock = filelock.FileLock(file, timeout=0)
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
+    with writing(file):
         try:
             lock.acquire()
         except filelock.Timeout:
-            raise RunError(f"Another process is writing {folder}. Wait for it or stop it.") from None
+            raise RunError(
+                f"Another process is writing {folder}, or has left its lock behind. Wait for it or stop it. "
+                f"If none is running on any machine, delete {file} and try again."
+            ) from None
     try:
         yield
     finally:
@@ -128,10 +134,19 @@ class RunFolder:
             raise DamagedFile(f"{error} {self.cure_for_loss()}") from error
 
     def final_return(self, steps: int) -> float | None:
-        """The mean return of the episodes that ended in the last tenth of `steps`."""
+        """The mean return of the episodes that ended in the last tenth of `steps`; None if no episode ever ended.
+
+        If none ended there, that tenth moves back to finish where the last episode did.
+        """
+        if (score := self._mean_return(0.9 * steps, steps)) is not None:
+            return score
+        last = max((episode["steps"] for episode in self.episodes.rows() if episode["steps"] <= steps), default=0)
+        return self._mean_return(last - 0.1 * steps, last)
+
+    def _mean_return(self, after: float, until: float) -> float | None:
         total, count = 0.0, 0
         for episode in self.episodes.rows():
-            if 0.9 * steps < episode["steps"] <= steps:
+            if after < episode["steps"] <= until:
                 total, count = total + episode["return"], count + 1
         return total / count if count else None
 

@@ -97,7 +97,7 @@ class StudyFolder:
         def label(entry: Entry) -> str:
             return entry.method if entry.revision == newest else f"{entry.method} (revision {entry.revision})"
 
-        entries = [replace(e, method=label(e), result=results.get(e.key) or self._so_far(e)) for e in study.entries]
+        entries = [replace(e, method=label(e), result=self._result(e, results.get(e.key))) for e in study.entries]
         return Study(study.name, next(label(e) for e in study.entries if e.method == study.baseline), entries)
 
     def write_table(self, study: Study) -> None:
@@ -109,6 +109,15 @@ class StudyFolder:
             row |= {"revision": entry.revision}
             rows.append(row | {k: json.dumps(v) if isinstance(v, list | dict) else v for k, v in settings.items()})
         write_csv(self.table_file, rows)
+
+    def _result(self, entry: Entry, stored: Result | None) -> Result:
+        if stored is None:
+            return self._so_far(entry)
+        points = [point for point in stored.curve if point is not None]
+        if stored.final_return is not None or not points:
+            return stored
+        # Formats 1 and 2 stored no score if no episode ended in the last tenth, and runs/ may have been deleted.
+        return replace(stored, final_return=points[-1])
 
     def _so_far(self, entry: Entry) -> Result:
         try:

@@ -19,7 +19,7 @@ from typing import Any
 from taylorpg.errors import RunError, import_extra
 from taylorpg.settings import Settings
 from taylorpg.storage.files import writing
-from taylorpg.storage.run import RunFolder
+from taylorpg.storage.run import LOCK, RunFolder
 from taylorpg.storage.study import StudyFolder
 from taylorpg.study.job import Job
 from taylorpg.study.local import Endings
@@ -132,7 +132,7 @@ def _pack(folder: Path) -> bytes:
     """Of a live run too: the tables go last, so that they reach at least as far as the checkpoints."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
-        for path in sorted(folder.rglob("*"), key=lambda path: path.suffix == ".csv"):
+        for path in sorted(set(folder.rglob("*")) - {folder / LOCK}, key=lambda path: path.suffix == ".csv"):
             with contextlib.suppress(FileNotFoundError):
                 archive.write(path, path.relative_to(folder))
     return content.getvalue()

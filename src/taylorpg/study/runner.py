@@ -51,9 +51,7 @@ def _run_all(pending: dict[str, Entry], folder: StudyFolder, jobs: int, schedule
         for done, (key, error) in enumerate(endings, 1):
             entry = pending[key]
             score = folder.record(entry, error).final_return
-            outcome = (
-                f"FAILED. {error}" if error else "no episode ended late" if score is None else format_return(score)
-            )
+            outcome = f"FAILED. {error}" if error else "no episode ended" if score is None else format_return(score)
             console.print(
                 f"[{done}/{len(pending)}] {entry.task}, {entry.method}, seed {entry.settings['seed']}: {outcome}"
             )
