@@ -30,7 +30,7 @@ class Started(NamedTuple):
     """How environments were found once they had been put at their bookmarks."""
 
     lost: Bool[np.ndarray, " envs"]
-    """Whether the episode could not be replayed, so that the next one began."""
+    """Whether the episode could not be re-simulated, so that the next one began."""
     observations: Float[np.ndarray, "envs size"]
     anchors: list[Anchor | None]
 

@@ -1,4 +1,4 @@
-"""A `VectorEnv` in which every episode has a seed of its own, so that any moment can be reached again by replay."""
+"""A `VectorEnv` in which every episode has a seed of its own, so that re-simulation can reach any moment again."""
 
 import copy
 from collections import defaultdict
@@ -21,7 +21,7 @@ from taylorpg.errors import TaskError
 from taylorpg.seeding import Stream
 
 # Another kind of processor rounds otherwise, which is no reason to drop an episode.
-_REPLAY_TOLERANCE = 1e-9
+_TOLERANCE = 1e-9
 
 
 @dataclass
@@ -68,14 +68,15 @@ class SeededEnvs:
         member.attributes = Attributes(member.env, self._shared)
         if anchor.number:
             member.attributes.restore(saved.changed)
-            member.attributes.settle()
+            member.attributes.space_for(saved.changed)
             observation = self._reset(index, anchor.number, is_anchor=True)
-        replayed = self._replay(index, bookmark, observation) if bookmark.observation.size else observation
-        if replayed is None:
-            member.attributes.restore([change for _, changes in saved.events for change in changes])
-        observation = self._anchored_reset(index, bookmark.number + 1) if replayed is None else replayed
+        reached = self._resimulate(index, bookmark, observation) if bookmark.observation.size else observation
+        if reached is None:
+            for _, changed in saved.events:
+                member.attributes.restore(changed)
+        observation = self._anchored_reset(index, bookmark.number + 1) if reached is None else reached
         self.observations = np.vstack([self.observations, observation])
-        return replayed is not None
+        return reached is not None
 
     def masks(self) -> Bool[np.ndarray, "envs choices"] | None:
         return self._batch.masks()
@@ -92,9 +93,12 @@ class SeededEnvs:
         return outcome
 
     def apply(self, method: str, name: str, arguments: Sequence[Any]) -> list[Any]:
-        results = []
+        if method == "get_attr":
+            return [_apply(member.env, method, name, None) for member in self._members]
+        results, sets = [], name if method == "set_attr" else None
         for member, argument in zip(self._members, arguments, strict=True):
-            result, changed, hidden = member.attributes.changed_by(partial(_apply, member.env, method, name, argument))
+            action = partial(_apply, member.env, method, name, argument)
+            result, changed, hidden = member.attributes.changed_by(action, sets)
             results.append(result)
             if changed or hidden:
                 events = [*member.saved.events, [self._clock - member.anchored_at, changed]]
@@ -126,25 +130,27 @@ class SeededEnvs:
         member.anchor_number, member.anchored_at, member.has_news = number, self._clock, True
         return observation
 
-    def _replay(self, index: int, bookmark: Bookmark, observation: Rows) -> Rows | None:
+    def _resimulate(self, index: int, bookmark: Bookmark, observation: Rows) -> Rows | None:
         """Repeat what has happened since the anchor. The observation that it leads to, if that is the bookmark's."""
         member, age = self._members[index], bookmark.anchor.age
         if age > len(bookmark.actions):
             return None
         changes = defaultdict[int, list[Any]](list)
         for moment, changed in member.saved.events:
-            changes[moment] += changed
+            changes[moment].append(changed)
         steps, total = 0, 0.0
         for moment, action in enumerate(bookmark.actions[len(bookmark.actions) - age :]):
-            member.attributes.restore(changes.get(moment, []))
+            for changed in changes.get(moment, []):
+                member.attributes.restore(changed)
             outcome = self._batch.step(self._actions.decode(action[None]), index)
             observation, steps, total = outcome.observations[0], steps + 1, total + outcome.rewards[0]
             if outcome.terminated[0] or outcome.truncated[0]:
                 observation, steps, total = self._reset(index, member.number + 1), 0, 0.0
-        member.attributes.restore(changes[age])
+        for changed in changes[age]:
+            member.attributes.restore(changed)
         found, stored = np.append(observation, total), np.append(bookmark.observation, bookmark.total_reward)
         same_step = (member.number, steps) == (bookmark.number, bookmark.steps)
-        return observation if same_step and np.allclose(found, stored, _REPLAY_TOLERANCE, 0) else None
+        return observation if same_step and np.allclose(found, stored, _TOLERANCE, 0) else None
 
 
 def _apply(env: Any, method: str, name: str, argument: Any) -> Any:

@@ -10,7 +10,7 @@ from taylorpg.envs.batch import Outcome
 
 
 class Anchor(NamedTuple):
-    """The start of a recent episode, from which an environment's actions can be replayed."""
+    """The start of a recent episode, from which an environment can be re-simulated."""
 
     number: int
     """The episode's."""
@@ -58,6 +58,6 @@ class VectorEnv(Protocol):
         """`get_attr`, `set_attr` or `call` on each environment, with its own value or (args, kwargs)."""
 
     def new_anchors(self) -> Sequence[Anchor | None]:
-        """Each one's anchor, if that has moved since the last call. One that cannot be replayed never has any."""
+        """Each one's anchor, if that has moved since the last call. One that cannot be re-simulated has none."""
 
     def close(self) -> None: ...
