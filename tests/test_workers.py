@@ -89,7 +89,7 @@ def test_a_busy_worker_dies_with_its_parent():
     )
     # Starting up takes fewer steps than this, so the worker is then in a rollout that would last half an hour.
     lines = iter(parent.stdout)
-    for _ in range(60):
+    for _ in range(400):
         next(lines)
     (worker,) = workers_of(parent.pid)
     parent.kill()

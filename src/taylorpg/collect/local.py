@@ -12,7 +12,7 @@ from taylorpg.collect.episodes import Started
 from taylorpg.collect.ragged import end_to_end
 from taylorpg.collect.rollout import Rollout
 from taylorpg.envs.batch import Outcome, info_numbers
-from taylorpg.envs.failures import task_failures
+from taylorpg.envs.failures import fail_at, moment, task_failures
 from taylorpg.envs.interface import Interface
 from taylorpg.envs.vector import Anchor, Bookmark, VectorEnv
 from taylorpg.errors import TaskError
@@ -72,7 +72,12 @@ class LocalCollector:
             if memory.size:
                 memory[self._steps == 0] = 0
             rollout.actions[t] = actions = controller.act(envs.observations, self._steps, noise[t], allowed, memory)
-            self._record(rollout, t, envs.step(codec.decode(actions)))
+            try:
+                outcome = envs.step(codec.decode(actions))
+            except (Exception, SystemExit) as error:
+                # A vector environment does not say which of its environments failed.
+                fail_at(error, f"step {', '.join(map(str, self._steps + 1))} of its environments' episodes, in order")
+            self._record(rollout, t, outcome)
         rollout.observations[length], rollout.steps[length] = envs.observations, self._steps
         return rollout._replace(masks=masks)
 
@@ -123,8 +128,7 @@ def require_finite(
     if values.dtype == np.uint8 or np.count_nonzero(np.isfinite(values)) == values.size:
         return
     place = tuple(np.argwhere(~np.isfinite(values))[0])
-    moment = f"step {steps[place[0]]}" if steps[place[0]] else "the reset"
     raise TaskError(
-        f"The task's {name} is {values[place]} on {moment} of an episode, in environment "
-        f"{streams[place[0]]}. Make the task return finite numbers."
+        f"The task's {name} is {values[place]} on {moment(steps[place[0]], streams[place[0]])}. "
+        "Make the task return finite numbers."
     )

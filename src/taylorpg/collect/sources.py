@@ -11,13 +11,13 @@ from taylorpg.envs.user_vector import VectorTask
 from taylorpg.settings import RunSettings
 
 
-def open_pool(task: Task | VectorTask, run: RunSettings) -> Collector:
+def open_pool(task: Task | VectorTask, run: RunSettings, evaluated: Task | None = None) -> Collector:
     """The fastest for a `Policy`. Another controller cannot be compiled, and needs a `Pool`, which takes any task."""
     if isinstance(task, Task) and _compiles(task):
         from taylorpg.collect.compiled import CompiledPool
 
         return cast(Collector, CompiledPool(task, run))
-    return Pool(task, run)
+    return Pool(task, run, evaluated)
 
 
 def _compiles(task: Task) -> bool:

@@ -11,6 +11,7 @@ import cloudpickle
 import gymnasium as gym
 
 from taylorpg.collect.episodes import Started
+from taylorpg.collect.independence import Trial, first_trial
 from taylorpg.collect.local import LocalCollector
 from taylorpg.collect.rollout import Rollout
 from taylorpg.collect.shared import GlobalGenerators, SharedState
@@ -53,17 +54,21 @@ class Worker:
         # The parent has made one too, and so filled whatever the first one fills.
         close_env(self._task.make())
         self._shared, self._generators = SharedState(self._task), GlobalGenerators()
-        return self._shared.description
+        return self._shared.reach.description
+
+    def first_trial(self, length: int) -> Trial:
+        return first_trial(self._task, length)
 
     def start(self, seed: int, bookmarks: Sequence[Bookmark], as_objects: bool) -> tuple[Started, str | None]:
         self.close()
-        envs = SeededEnvs(self._task, seed, len(bookmarks), self._shared.objects, as_objects)
+        envs = SeededEnvs(self._task, seed, len(bookmarks), self._shared.reach.objects, as_objects)
         self._collector = LocalCollector(envs, self._task.interface, seed)
         return self._collector.start(bookmarks), self._changed()
 
-    def collect(self, *arguments: Any) -> tuple[Rollout, str | None]:
+    def collect(self, pickled_arguments: bytes, memory: Any) -> tuple[Rollout, str | None]:
         assert self._collector, "start comes first"
-        return self._collector.collect(*arguments), self._changed()
+        controller, update, length = pickle.loads(pickled_arguments)
+        return self._collector.collect(controller, update, length, memory), self._changed()
 
     def apply(self, method: str, name: str, pickled_arguments: bytes) -> bytes:
         assert self._collector, "start comes first"

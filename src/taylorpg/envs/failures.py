@@ -5,6 +5,7 @@ import logging
 import re
 import weakref
 from collections.abc import Iterator
+from typing import NoReturn
 
 import gymnasium as gym
 
@@ -41,6 +42,22 @@ def task_failures(subject: str = "The task") -> Iterator[None]:
         if type(error) is not SystemExit:
             raise
         raise TaskError(f"{subject} raised {describe_exception(error)}. Remove its call to exit.") from error
+
+
+def fail_at(error: BaseException, place: str) -> NoReturn:
+    """Raise `error` as `task_failures` does, with where it happened if it does not say so yet."""
+    try:
+        with task_failures():
+            raise error
+    except TaskError as failure:
+        if not vars(failure).get("is_placed"):
+            failure.args = (f"{failure} This was on {place}.",)
+            vars(failure)["is_placed"] = True
+        raise
+
+
+def moment(steps: int, stream: int) -> str:
+    return f"{f'step {steps}' if steps else 'the reset'} of an episode, in environment {stream}"
 
 
 def close_env(env: gym.Env) -> None:

@@ -1,6 +1,7 @@
 """A `VectorEnv` in which every episode has a seed of its own, so that re-simulation can reach any moment again."""
 
 import copy
+import traceback
 from collections import defaultdict
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from jaxtyping import Bool
 
 from taylorpg.envs.attributes import Attributes, Saved
 from taylorpg.envs.batch import GymnasiumBatch, Outcome
+from taylorpg.envs.failures import fail_at, moment
 from taylorpg.envs.locomotion import make_batch
 from taylorpg.envs.observations import Rows
 from taylorpg.envs.task import Task
@@ -36,6 +38,8 @@ class _Member:
     saved: Saved
     number: int = 0
     """Of its episode."""
+    began_at: int = 0
+    """When that episode did, on the same clock."""
     has_news: bool = False
     attributes: Attributes = field(init=False)
 
@@ -47,10 +51,20 @@ class SeededEnvs:
         most: How many may be added.
         shared: The ids of objects that are the script's and no one environment's.
         as_objects: Whether each must be a Gymnasium environment, which `apply` needs.
+        anchors_all: Whether every episode is an anchor, which keeps each re-simulation short.
     """
 
-    def __init__(self, task: Task, seed: int, most: int, shared: Container[int] = (), as_objects: bool = False) -> None:
+    def __init__(
+        self,
+        task: Task,
+        seed: int,
+        most: int,
+        shared: Container[int] = (),
+        as_objects: bool = False,
+        anchors_all: bool = False,
+    ) -> None:
         self._actions, self._seed, self._shared = task.interface.actions, seed, shared
+        self._codec, self._anchors_all = task.interface.observations, anchors_all
         self._batch = GymnasiumBatch(task) if as_objects else make_batch(task, most)
         # Each seeded reset of an Atari game loads its ROM again, which takes longer than a short episode.
         self._seeds_anchors_only = task.classes[0].__module__.startswith("ale_py")
@@ -82,13 +96,18 @@ class SeededEnvs:
         return self._batch.masks()
 
     def step(self, actions: Any) -> Outcome:
-        outcome = self._batch.step(actions)
+        try:
+            outcome = self._batch.step(actions)
+        except (Exception, SystemExit) as error:
+            if member := self._culprit(error):
+                fail_at(error, moment(self._clock - member.began_at + 1, member.stream))
+            raise
         self._clock += 1
         ended = outcome.ended()
         self.observations = outcome.observations.copy() if ended else outcome.observations
         for index in ended:
             member = self._members[index]
-            is_due = self._clock - member.anchored_at >= member.attributes.spacing
+            is_due = self._anchors_all or self._clock - member.anchored_at >= member.attributes.spacing
             self.observations[index] = (self._anchored_reset if is_due else self._reset)(index, member.number + 1)
         return outcome
 
@@ -119,10 +138,30 @@ class SeededEnvs:
 
     def _reset(self, index: int, number: int, is_anchor: bool = False) -> Rows:
         member = self._members[index]
-        member.number = number
-        if self._seeds_anchors_only and not is_anchor:
-            return self._batch.reset(index, None)
-        return self._batch.reset(index, Stream.EPISODE.task_seed(self._seed, member.stream, number))
+        member.number, member.began_at = number, self._clock
+        is_seeded = is_anchor or not self._seeds_anchors_only
+        seed = Stream.EPISODE.task_seed(self._seed, member.stream, number) if is_seeded else None
+        try:
+            return self._batch.reset(index, seed)
+        except (Exception, SystemExit) as error:
+            fail_at(error, moment(0, member.stream))
+
+    def _culprit(self, error: BaseException) -> _Member | None:
+        """Whose step raised `error`, or returned what caused it. Working that out afterwards keeps steps fast."""
+        if not isinstance(self._batch, GymnasiumBatch):
+            return None
+        running = {id(frame.f_locals.get("self")) for frame, _ in traceback.walk_tb(error.__traceback__)}
+        raised = (member for member in self._members if id(member.env) in running)
+        results = zip(self._members, self._batch._latest, strict=True)
+        return next(raised, None) or next((member for member, result in results if not self._is_sound(result)), None)
+
+    def _is_sound(self, result: Any) -> bool:
+        try:
+            observation, reward, terminated, truncated, _ = result
+            self._codec.encode_each([observation])
+            return all(np.asarray(number, float).size == 1 for number in (reward, terminated, truncated))
+        except Exception:
+            return False
 
     def _anchored_reset(self, index: int, number: int) -> Rows:
         member = self._members[index]
@@ -136,11 +175,11 @@ class SeededEnvs:
         if age > len(bookmark.actions):
             return None
         changes = defaultdict[int, list[Any]](list)
-        for moment, changed in member.saved.events:
-            changes[moment].append(changed)
+        for time, changed in member.saved.events:
+            changes[time].append(changed)
         steps, total = 0, 0.0
-        for moment, action in enumerate(bookmark.actions[len(bookmark.actions) - age :]):
-            for changed in changes.get(moment, []):
+        for time, action in enumerate(bookmark.actions[len(bookmark.actions) - age :]):
+            for changed in changes.get(time, []):
                 member.attributes.restore(changed)
             outcome = self._batch.step(self._actions.decode(action[None]), index)
             observation, steps, total = outcome.observations[0], steps + 1, total + outcome.rewards[0]
@@ -148,6 +187,7 @@ class SeededEnvs:
                 observation, steps, total = self._reset(index, member.number + 1), 0, 0.0
         for changed in changes[age]:
             member.attributes.restore(changed)
+        member.began_at = self._clock - steps
         found, stored = np.append(observation, total), np.append(bookmark.observation, bookmark.total_reward)
         same_step = (member.number, steps) == (bookmark.number, bookmark.steps)
         return observation if same_step and np.allclose(found, stored, _TOLERANCE, 0) else None

@@ -11,7 +11,7 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import gymnasium as gym
 
@@ -32,6 +32,9 @@ _JAX_LIBRARIES = ("gymnax", "brax")
 class Task:
     """Opening a task makes one environment, to learn its spaces and to fail early. `make` hands that one out first."""
 
+    environments_made: ClassVar[int] = 0
+    """In this process, of any task."""
+
     def __init__(self, source: str | Factory, settings: TaskSettings | None = None) -> None:
         if _jax_form(source):
             source = functools.partial(_as_it_is, source)
@@ -50,8 +53,8 @@ class Task:
         self.steps_directly: bool | None = None
         """For `envs.locomotion` to find out, once."""
         self.offspring: Offspring | None = Offspring()
-        self.unused: gym.Env | None = None
-        self.unused = env = self.make()
+        self._spare: list[gym.Env] = []
+        self.keep([env := self.make()])
         try:
             self._inspect(env, by_id=isinstance(source, str))
         except BaseException:
@@ -79,15 +82,24 @@ class Task:
         if may_repeat_steps(env):
             # Measuring its time limit has stepped it.
             self.close()
-            self.unused = self.make()
+            self.keep([self.make()])
+
+    @property
+    def unused(self) -> gym.Env | None:
+        """What `make` will hand out next, if that exists already."""
+        return self._spare[0] if self._spare else None
+
+    def keep(self, envs: list[gym.Env]) -> None:
+        """Have `make` hand these out before it makes any."""
+        self._spare += envs
 
     def make(self, **keywords: Any) -> gym.Env:
         """A new environment, which the caller must close."""
         if keywords:
             self.close()
-        if self.unused is not None:
-            env, self.unused = self.unused, None
-            return env
+        Task.environments_made += 1
+        if self._spare:
+            return self._spare.pop(0)
         with task_failures(f"Making the task {self.name}"), _mujoco_warnings_logged():
             env = self.factory(**keywords)
             if form := _jax_form(env):
@@ -109,8 +121,8 @@ class Task:
         return hashlib.sha256("".join(sources).encode()).hexdigest() if sources else ""
 
     def close(self) -> None:
-        if self.unused is not None:
-            close_env(self.make())
+        while self._spare:
+            close_env(self._spare.pop())
 
     def __enter__(self) -> "Task":
         return self
@@ -121,7 +133,7 @@ class Task:
             self.offspring.release()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"unused": None, "offspring": None}
+        return vars(self) | {"_spare": [], "offspring": None}
 
 
 def is_users_own(module: str) -> bool:

@@ -3,13 +3,13 @@
 import contextlib
 from collections.abc import Callable
 
-from taylorpg.collect.shared import GlobalGenerators, SharedState, Unwatchable
+from taylorpg.collect.shared import GlobalGenerators, SharedState
 from taylorpg.envs.failures import close_env
 from taylorpg.envs.task import Task
 from taylorpg.errors import TaskError
 from taylorpg.networks.agent import Agent
 from taylorpg.settings import RunSettings
-from taylorpg.training.playing import STEPS_WITHOUT_LIMIT, Evaluation, Player
+from taylorpg.training.playing import Evaluation, Player
 from taylorpg.training.state import TrainState
 
 
@@ -24,12 +24,11 @@ class PeriodicEvaluation:
         run, task, steps = self._run, self._task, state.updates * self._run.batch
         if not (task and run.eval_every) or (steps % run.eval_every >= run.batch and steps < run.total_steps):
             return None
-        agent, cutoff = self._agent_of(state), task.interface.time_limit or STEPS_WITHOUT_LIMIT
-        player = Player(agent, run.seed, True, cutoff, lambda: agent.origin.attributes)
+        agent = self._agent_of(state)
+        player = Player(agent, run.seed, True, run.eval_max_steps, lambda: agent.origin.attributes)
         with contextlib.ExitStack() as stack:
             stack.callback(GlobalGenerators().put_back)
-            with contextlib.suppress(Unwatchable):
-                stack.callback(SharedState(task).put_back)
+            stack.callback(SharedState(task).put_back)
             try:
                 env = task.make()
             except TaskError as error:
