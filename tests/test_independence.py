@@ -12,7 +12,7 @@ import pandas as pd
 import psutil
 import pytest
 from driving import outcome, train
-from tasks import Counter, Faulty, Sign, Walk
+from tasks import Counter, Sign, Walk
 
 from taylorpg import TaskError
 from taylorpg.collect import pool
@@ -149,10 +149,15 @@ def test_the_trials_are_short_and_leave_no_trace(monkeypatch):
     log = []
 
     def factory():
-        # A file is beyond what the trainer can put back.
-        env = Paying(lambda: log.append(0) or open("steps", "a").write("x") * env.age, lambda seed: age(env))  # noqa: SIM115
+        env = Paying(lambda: note() or env.age, lambda seed: age(env))
         env.age = 0
         return env
+
+    def note():
+        log.append(0)
+        # A file is beyond what the trainer can put back.
+        with Path("steps").open("a") as file:
+            file.write("x")
 
     def age(env):
         env.age += 1

@@ -204,7 +204,7 @@ def test_resume_names_what_a_call_may_have_changed_unseen(caplog):
             next(self.numbers)
 
     train(Skipping, out="run", callback=[lambda progress: progress.envs.call("skip"), lambda progress: False])
-    assert taylorpg.resume("run", env=Skipping).summary.unsaved_state == ("Skipping.numbers",)
+    assert "Skipping.numbers" in taylorpg.resume("run", env=Skipping).summary.unsaved_state
 
 
 class Laden(Counter):

@@ -99,10 +99,10 @@ class _Experiment:
         self._common, self._are_replaced = shared.reach.generators, shared.is_watched
 
     def findings(self) -> Findings:
-        own = self._own()
+        own = self._own(self._subject)
         unused, common_at_first, own_at_first = states_of(own), Generators(self._common), Generators(own)
         first = np.array([*self._subject.trial(self._length)])
-        drawn = states_of(self._own()) - unused
+        drawn = states_of(self._own(self._subject)) - unused
         self._find_common()
         repeats = ignores_seed = False
         if self._are_twins:
@@ -112,7 +112,7 @@ class _Experiment:
         if repeats and drawn:
             own_at_first.put_back_others(own)
             is_same = _is_same(self._subject.trial(self._length, seed=2), first)
-            ignores_seed = is_same and bool(drawn & states_of(self._own()))
+            ignores_seed = is_same and bool(drawn & states_of(self._own(self._subject)))
         disturbs, rounds = self._is_disturbed(first)
         return Findings(disturbs, repeats, self._are_twins and not repeats and rounds > 1, ignores_seed)
 
@@ -122,7 +122,7 @@ class _Experiment:
         The order in each round is random, so noise and drift part the two with a chance that is halved each round, or
         better. They are ruled out within a few, and a task without them needs none.
         """
-        own, rng = self._own(), np.random.default_rng(0)
+        own, rng = [*self._own(self._subject), *self._own(self._other)], np.random.default_rng(0)
         start = Generators([*own, *self._common])
         if _is_same(self._in_company(self._length), first):
             return False, 0
@@ -142,6 +142,8 @@ class _Experiment:
 
     def _in_company(self, length: int) -> Iterable[Row]:
         def play_the_other(steps: int) -> None:
+            if self._are_replaced and steps == 0:
+                self._find_common()
             generators = Generators(self._common)
             if steps in _RESETS_AT:
                 self._other.reset()
@@ -163,8 +165,8 @@ class _Experiment:
         if self._are_replaced:
             self._find_common()
 
-    def _own(self) -> list[Any]:
-        return Attributes(self._subject.env, {*self._objects, *map(id, self._common)}).generators
+    def _own(self, play: RandomPlay) -> list[Any]:
+        return Attributes(play.env, {*self._objects, *map(id, self._common)}).generators
 
     def _find_common(self) -> bool:
         """Look again for the generators that the environments share. True if a reset has replaced any."""

@@ -23,6 +23,8 @@ class SharedState:
         self._task, self._was_renewed = task, False
         self.problem = ""
         """Why it cannot be watched."""
+        self.put_back: Callable[[], object]
+        """Makes it again what `changed` compares with."""
         self._look()
 
     @property
@@ -56,7 +58,7 @@ class SharedState:
             self.reach = Reach(self._task)
         except Unwatchable as error:
             self._task, self.reach, self.problem = None, Reach(None), str(error)
-        self.put_back: Callable[[], object] = self.snapshot()
+        self.put_back = self.snapshot()
 
 
 class GlobalGenerators:

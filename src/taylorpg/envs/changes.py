@@ -304,7 +304,7 @@ class _Decoder(Decoder):
                 old = list(target := self.find(path))
                 return partial(_refill, target, [*old[:start], *map(self, items), *old[stop:]])
         value, target = self(data), self.find(path) if in_place else _ABSENT
-        return lambda: copy_into(target, value) or put(holder, key, value)
+        return lambda: None if copy_into(target, value) else put(holder, key, value)
 
 
 def _refill(sequence: list[Any] | collections.deque[Any], items: list[Any]) -> None:
