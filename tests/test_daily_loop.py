@@ -15,6 +15,8 @@ import taylorpg
 from taylorpg import SettingError, TaskError
 from taylorpg.storage.run import RunFolder
 
+CRITIC_WEIGHT = "learner.critic.network.encoder.layers.0.weight"
+
 
 class Graded(Counter):
     """Pays its level on each of 40 steps. Episodes at an even level succeed."""
@@ -154,8 +156,8 @@ def test_init_from_starts_where_another_run_ended():
             **sizes,
         )
         assert seen[0].metrics["mean_return"] > 8
-        critics[source] = RunFolder(f"{source}2").read_checkpoint().tensors["critic.network.encoder.layers.0.weight"]
-    original = RunFolder("first").read_checkpoint().tensors["critic.network.encoder.layers.0.weight"]
+        critics[source] = RunFolder(f"{source}2").read_checkpoint().tensors[CRITIC_WEIGHT]
+    original = RunFolder("first").read_checkpoint().tensors[CRITIC_WEIGHT]
     assert np.abs(critics["first"] - original).mean() < np.abs(critics["alone"] - original).mean() / 2
     for options, message in (({"env": Sign, "hidden": [8]}, "hidden = "), ({"env": Counter}, "same spaces")):
         with pytest.raises(SettingError, match=message):

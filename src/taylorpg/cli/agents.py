@@ -100,10 +100,9 @@ def _trained(agent: "Agent", folder: Path) -> Result:
         "No episode ended" if summary.final_return is None else f"Final return {format_return(summary.final_return)}"
     )
     if summary.resumed_from == summary.steps:
+        # `resume` has said that the run is already finished.
         cure = _how_to_extend(folder, summary.steps)
-        return Result(
-            f"{folder} is already finished, so nothing was trained. {score} in {summary.steps:,} steps. {cure}", data
-        )
+        return Result(f"{score} after {summary.steps:,} steps. {cure}", data)
     speed = f"{summary.steps_per_second:,.0f} steps/s" + (f" ({summary.stepping} stepping)" if summary.stepping else "")
     return Result(f"{score} after {summary.steps:,} steps, at {speed}. Saved in {folder}", data)
 
@@ -113,7 +112,7 @@ def _how_to_extend(folder: Path, steps: int) -> str:
 
     run = shlex.quote(str(folder))
     if RunFolder(folder).checkpoint_files():
-        return f"To extend it, give a larger total: taylorpg resume {run} --steps {2 * steps}"
+        return f"To double its length: taylorpg resume {run} --steps {2 * steps}"
     return f"Its checkpoints are gone, so to train its agent further, start a new run with --init-from {run}"
 
 
