@@ -15,7 +15,7 @@ import taylorpg
 from taylorpg import SettingError, TaskError
 from taylorpg.storage.run import RunFolder
 
-CRITIC_WEIGHT = "learner.critic.network.encoder.layers.0.weight"
+CRITIC_WEIGHT = "learner.critic.network.transposed.dense.0.weight"
 
 
 class Graded(Counter):

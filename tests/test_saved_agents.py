@@ -1,5 +1,6 @@
 """A saved agent is the one that trained, or it is refused."""
 
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -86,8 +87,8 @@ def test_the_best_agent_has_the_statistics_of_its_own_time():
 
 def test_statistics_that_cannot_be_stored_are_named_with_the_cure(caplog):
     def factory():
-        centre = Centre(np.zeros(2))
-        return TransformObservation(Walk(), lambda observation: centre(observation), None)
+        counter = itertools.count()
+        return TransformObservation(Walk(), lambda observation: observation + next(counter) / 1000, None)
 
     returns(train(factory), factory)
     assert "TransformObservation remembers earlier episodes" in caplog.text

@@ -18,7 +18,6 @@ from gymnasium.utils.env_checker import data_equivalence
 from taylorpg.envs.attributes import Attributes, Saved
 from taylorpg.envs.batch import checked_reset
 from taylorpg.envs.layers import layers
-from taylorpg.envs.plain import decode
 
 CURE = "Remove the wrapper and train again: taylorpg normalises observations itself, and keeps that in the agent."
 _FORGETFUL = ("TimeLimit", "RecordEpisodeStatistics", "FrameStackObservation", "AtariPreprocessing")
@@ -42,7 +41,7 @@ def wrapper_state(attributes: bytes) -> bytes:
 def wrappers_with_statistics(state: bytes) -> list[str]:
     """The names of the wrappers that have arrays of real numbers in `state`."""
     changed = Saved.from_bytes(state).changed
-    return sorted({_wrapper_name(entry) for entry in changed if _has_real_array(decode(entry[1]))} - {""})
+    return sorted({_wrapper_name(entry) for entry in changed if _has_real_array(entry[1])} - {""})
 
 
 def restore_wrappers(env: gym.Env, state: bytes) -> None:
@@ -144,7 +143,8 @@ def _looks_like_a_normaliser(wrapper: gym.Env) -> bool:
     return isinstance(wrapper, gym.ObservationWrapper) or wrapper.observation_space.shape in shapes
 
 
-def _has_real_array(value: Any) -> bool:
-    if isinstance(value, dict | list | tuple):
-        return any(map(_has_real_array, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, np.ndarray) and value.dtype.kind == "f"
+def _has_real_array(data: Any) -> bool:
+    match data:
+        case ["array", str(dtype), list(), str()]:
+            return np.dtype(dtype).kind == "f"
+    return isinstance(data, list) and any(map(_has_real_array, data))
