@@ -1,6 +1,5 @@
 """Images, memory and composite actions, each on a task that needs it; and the same agents exported."""
 
-import equinox as eqx
 import gymnasium as gym
 import jax
 import jax.numpy as jnp
@@ -94,14 +93,14 @@ def test_a_convolution_is_scipys(convolution):
 
 
 def test_images_are_learnt_from_in_parts_as_they_would_be_whole():
-    network = eqx.nn.Linear(3, 2, key=jax.random.key(0))
+    network = jax.random.normal(jax.random.key(0), (3, 2))
     rows, indices = np.random.default_rng(0).normal(size=(20, 3)).astype("f"), jnp.arange(4, 16)
 
     def gradient_on(part):
-        return jax.grad(lambda layer: jnp.mean(jax.vmap(layer)(jnp.asarray(rows)[part]) ** 2))(network)
+        return jax.grad(lambda weight: jnp.mean((jnp.asarray(rows)[part] @ weight) ** 2))(network)
 
     found = _mean_over_parts(gradient_on, indices, 5, network)
-    np.testing.assert_allclose(found.weight, gradient_on(indices).weight, rtol=1e-5)
+    np.testing.assert_allclose(found, gradient_on(indices), rtol=1e-5)
 
 
 @pytest.mark.parametrize(
