@@ -68,7 +68,8 @@ def test_a_long_episode_is_played_whole(caplog):
     def task():
         return PaidAtTheEnd(length=10_500)
 
-    result = taylorpg.evaluate(train(task), env=task, episodes=1)
+    result = taylorpg.evaluate(train(task, out="run", eval_every=256, eval_episodes=1), env=task, episodes=1)
+    assert [row["mean_return"] for row in RunFolder("run").evaluations.rows()] == [1]
     assert (result.mean_return, result.mean_length, result.unfinished, caplog.text) == (1, 10_500, 0, "")
 
 
