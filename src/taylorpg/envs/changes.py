@@ -28,7 +28,7 @@ from taylorpg.envs.plain import (
 
 Path = tuple[Any, ...]
 _ATOMS = (type(None), bool, int, float, str)
-_BLOCK_BYTES, _MAX_DEPTH, _MAX_SHARED_ITEMS = 4096, 50, 1000
+_BLOCK_BYTES, _MAX_DEPTH, _MAX_SHARED_ITEMS, _SHORT = 4096, 50, 1000, 32
 _ABSENT = object()
 
 
@@ -125,7 +125,7 @@ def _edits(node: _Node, now: dict[Any, Any] | None, encode: "_Encoder") -> Itera
     if now is None or (isinstance(value, dict) and _is_reordered(before, now)):
         yield _ABSENT, partial(encode.contents, value)
     elif isinstance(value, SEQUENCES) and len(before) != len(now):
-        yield _ABSENT, partial(encode.splice, [*before.values()], [*now.values()])
+        yield _ABSENT, partial(encode.splice, [*before.values()], value)
     else:
         yield from ((key, lambda: ["absent"]) for key in before if key not in now)
         for key, member in now.items():
@@ -216,14 +216,16 @@ class _Encoder(Encoder):
             return None
         return ["blocks", [[start, self.contents(value.flat[start : start + size])] for start in starts]]
 
-    def splice(self, old: list[Any], new: list[Any]) -> list[Any]:
-        """A sequence that has grown or shrunk, without the ends that are as they were."""
-        start, end, most = 0, 0, min(len(old), len(new))
+    def splice(self, old: list[Any], sequence: Any) -> Any:
+        """A sequence that has grown or shrunk, without its ends if those are long and as they were."""
+        start, end, most, new = 0, 0, min(len(old), len(sequence)), list(sequence)
         while start < most and _is_same(old[start], new[start]):
             start += 1
         while start + end < most and _is_same(old[-1 - end], new[-1 - end]):
             end += 1
-        return ["splice", start, len(old) - end, [self(item) for item in new[start : len(new) - end]]]
+        if start + end < _SHORT and type(sequence) in SEQUENCES:
+            return self.contents(sequence)
+        return ["splice", start, end, [self(item) for item in new[start : len(new) - end]]]
 
     def _new(self, value: Any) -> Any:
         base = value.base if is_plain_array(value) else None
@@ -300,9 +302,9 @@ class _Decoder(Decoder):
                 return partial(remove, holder, key)
             case ["blocks", blocks]:
                 return partial(self.patch, self.find(path), blocks)
-            case ["splice", start, stop, items]:
+            case ["splice", start, end, items]:
                 old = list(target := self.find(path))
-                return partial(_refill, target, [*old[:start], *map(self, items), *old[stop:]])
+                return partial(_refill, target, [*old[:start], *map(self, items), *old[len(old) - end :]])
         value, target = self(data), self.find(path) if in_place else _ABSENT
         return lambda: None if copy_into(target, value) else put(holder, key, value)
 
