@@ -4,6 +4,7 @@ import functools
 import itertools
 import os
 import random
+import time
 from pathlib import Path
 
 import gymnasium as gym
@@ -127,7 +128,13 @@ def takes_turns(levels):
     return factory
 
 
+def against_the_clock():
+    env = Paying(lambda: env.began - time.perf_counter(), lambda seed: setattr(env, "began", time.perf_counter()))
+    return env
+
+
 SOUND = {
+    "the clock": lambda: against_the_clock,
     "np.random": lambda: lambda: Paying(lambda: np.random.rand()),
     "random, seeded": lambda: lambda: Paying(lambda: random.random(), lambda seed: random.seed(seed)),
     "a module's generator": lambda: lambda: Paying(lambda: RNG.random(), reseed_the_modules_generator),

@@ -7,6 +7,7 @@ held still meanwhile, since environments may draw from the same one and still be
 
 import contextlib
 import functools
+import time
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -97,6 +98,7 @@ class _Experiment:
         self._task, self._are_twins, self._length, self._objects = task, other is task, length, shared.reach.objects
         self._subject, self._other = RandomPlay(task, first), RandomPlay(other, second)
         self._common, self._are_replaced = shared.reach.generators, shared.is_watched
+        self._delays: dict[int, float] = {}
 
     def findings(self) -> Findings:
         own = self._own(self._subject)
@@ -131,7 +133,7 @@ class _Experiment:
             for company in rng.permutation(2):
                 self._move_counters_on(rng)
                 start.put_back([*own, *self._common])
-                trial = np.array([*(self._in_company if company else self._subject.trial)(length)])
+                trial = np.array([*(self._in_company(length) if company else self._alone(length, count % 2 == 0))])
                 low[company], high[company] = np.minimum(low[company], trial), np.maximum(high[company], trial)
             (parted,) = ((low[0] > high[1]) | (low[1] > high[0])).any(axis=1).nonzero()
             if not parted.size:
@@ -140,8 +142,18 @@ class _Experiment:
             low, high = low[:, :length], high[:, :length]
         return True, _ROUNDS
 
+    def _alone(self, length: int, waits: bool) -> Iterable[Row]:
+        """Some trials wait for longer than company delays them, or else a task that reads the clock would be blamed."""
+
+        def wait(steps: int) -> None:
+            if waits:
+                time.sleep(2 * self._delays.get(steps, 0))
+
+        return self._subject.trial(length, between=wait)
+
     def _in_company(self, length: int) -> Iterable[Row]:
         def play_the_other(steps: int) -> None:
+            began = time.perf_counter()
             if self._are_replaced and steps == 0:
                 self._find_common()
             generators = Generators(self._common)
@@ -151,6 +163,7 @@ class _Experiment:
             if self._are_replaced and self._other.steps in (None, 0, 1):
                 self._find_common()
             generators.put_back(self._common)
+            self._delays[steps] = time.perf_counter() - began
 
         self._other.begin(1, 1)
         return self._subject.trial(length, between=play_the_other)
