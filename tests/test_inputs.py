@@ -15,10 +15,10 @@ from test_masks import Menu
 
 import taylorpg
 from taylorpg import SettingError, TaskError
-from taylorpg.algorithms.descent import _mean_over_parts
 from taylorpg.envs.observations import ObservationCodec
+from taylorpg.learners.on_policy.descent import _mean_over_parts
+from taylorpg.learners.on_policy.sampling import Sampling
 from taylorpg.networks.inputs import Convolution, Image, convolve
-from taylorpg.training.sampling import Sampling
 
 
 class Bars(gym.Env):
@@ -100,7 +100,7 @@ def test_images_are_learnt_from_in_parts_as_they_would_be_whole():
         return jax.grad(lambda weight: jnp.mean((jnp.asarray(rows)[part] @ weight) ** 2))(network)
 
     found = _mean_over_parts(gradient_on, indices, 5, network)
-    np.testing.assert_allclose(found, gradient_on(indices), rtol=1e-5)
+    np.testing.assert_allclose(found, gradient_on(indices), atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -157,13 +157,13 @@ def test_the_update_sees_the_policy_that_collected_with_its_memory_and_its_image
     pictures = Rig(lambda: Bars((50, 52, 3), with_flip=True), learning_rate=0.01)
     for own in (rig, pictures):
         own.update()
-        rollout, policy = own.collect(), own.state.policy(own.architecture)
+        rollout, policy = own.collect(), own.policy
         view = own.view(rollout)
         memory, steps = rollout.memories[0].copy(), rollout.steps
         for t, observations in enumerate(rollout.observations[:-1]):
             memory[steps[t] == 0] = 0
             acted = policy.act(observations, steps[t], memory=memory)
-            np.testing.assert_allclose(policy.distribution(view.actor.units[t]).sample(None), acted, atol=1e-4)
+            np.testing.assert_allclose(policy.distribution(view.actor.features[t]).sample(None), acted, atol=1e-4)
         sampling = Sampling(*rollout.rewards.shape, own.settings.run.sequence if own is rig else None)
         inputs = sampling.samples(view.inputs)
         if own is rig:
@@ -180,10 +180,10 @@ def test_the_critic_sees_the_picture_that_ends_an_episode_and_not_the_next_ones_
     rig = Rig(lambda: gym.wrappers.TimeLimit(Flicker(), 5))
     rig.state = rig.state._replace(observations=rig.state.observations.updated(np.arange(8.0)))
     rollout = rig.collect()
-    following = rig.state.policy(rig.architecture).inputs(rollout.next_observations, rollout.steps[1:])
+    following = rig.policy.inputs(rollout.next_observations, rollout.steps[1:])
     expected = jax.jit(lambda network, inputs: network(inputs))(rig.state.critic.network, following)
     assert expected.std() > 0.01
-    np.testing.assert_allclose(rig.view(rollout).experience.next_values, expected, atol=1e-5)
+    np.testing.assert_allclose(rig.view(rollout).experience(0.0).next_values(), expected, atol=1e-5)
 
 
 def test_predict_carries_a_memory_for_each_row():

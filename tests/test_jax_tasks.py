@@ -17,11 +17,11 @@ from taylorpg import TaskError
 from taylorpg.collect.episodes import Episodes
 from taylorpg.collect.sources import open_pool
 from taylorpg.envs.task import Task
+from taylorpg.learners import make_learner
 from taylorpg.networks.policy import Policy
 from taylorpg.settings import Settings
 from taylorpg.storage.run import RunFolder
 from taylorpg.training.setup import architecture_for
-from taylorpg.training.state import TrainState
 
 
 @struct.dataclass
@@ -71,7 +71,8 @@ def test_a_time_limit_is_a_cut_with_its_true_last_observation(env):
     task, settings = Task(env), Settings.from_mapping({"envs": 4, "rollout": 7})
     architecture, pool = architecture_for(task, settings), open_pool(task, settings.run)
     pool.start(Episodes.first(4, architecture))
-    rollout, ended = pool.collect(TrainState.initial(architecture, settings).policy(architecture), 0)
+    learner = make_learner(architecture, settings)
+    rollout, ended = pool.collect(learner.policy(learner.initial_state()), 0)
     assert rollout.observations[:, 0, -1].tolist() == rollout.steps[:, 0].tolist() == [0, 1, 2, 0, 1, 2, 0, 1]
     assert rollout.next_observations[:, 0, -1].tolist() == [1, 2, 3, 1, 2, 3, 1]
     assert (rollout.truncated[:, 0].nonzero()[0].tolist(), rollout.terminated.any()) == ([2, 5], False)

@@ -33,7 +33,7 @@ def test_a_programs_own_options_change_nothing(option):
 
 
 def test_a_gpu_is_not_taken_whole():
-    code = "import os; os.environ.pop('XLA_PYTHON_CLIENT_PREALLOCATE', None); import taylorpg.training.learner"
+    code = "import os; os.environ.pop('XLA_PYTHON_CLIENT_PREALLOCATE', None); import taylorpg.learners.on_policy.ppo"
     assert python("-c", f"{code}; print(os.environ['XLA_PYTHON_CLIENT_PREALLOCATE'])").stdout.strip() == "false"
 
 

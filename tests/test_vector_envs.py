@@ -14,17 +14,17 @@ from test_masks import Menu
 import taylorpg
 from taylorpg import SettingError, TaskError
 from taylorpg.envs.user_vector import VectorTask
+from taylorpg.learners.on_policy.ppo import PPO
 from taylorpg.settings import TaskSettings
 from taylorpg.storage.run import RunFolder
-from taylorpg.training.learner import Learner
 
 modes = pytest.mark.parametrize("mode", AutoresetMode)
 
 
 @modes
 def test_a_reset_is_never_learnt_from_or_counted(mode, monkeypatch):
-    rollouts, update = [], Learner.update
-    monkeypatch.setattr(Learner, "update", lambda *arguments: rollouts.append(arguments[2]) or update(*arguments))
+    rollouts, update = [], PPO.update
+    monkeypatch.setattr(PPO, "update", lambda *arguments: rollouts.append(arguments[2]) or update(*arguments))
     makers = [lambda n=n: Counter(length=n, truncate=n == 5) for n in (1, 2, 5, 7)]
     agent = train(SyncVectorEnv(makers, copy=False, autoreset_mode=mode), out="run")
     for rollout in rollouts:
