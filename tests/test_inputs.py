@@ -261,10 +261,11 @@ def test_an_exported_agent_gives_the_actions_of_predict(kind):
     [
         (spaces.Box(-np.inf, np.inf, (1,), np.float64), np.array([[1.7e9 - 10], [1.7e9 + 10]])),
         (spaces.Box(-np.inf, np.inf, (1,), np.float64), np.array([[1e60], [2e60]])),
+        (spaces.Box(-np.inf, np.inf, (1,), np.float64), np.array([[1e-60], [2e-60]])),
         (spaces.Box(0, 2**62, (1,), np.int64), np.array([[10**12], [10**12 + 1]])),
         (spaces.Discrete(2, start=10**9), np.array([10**9, 10**9 + 1])),
     ],
-    ids=["timestamp", "huge", "counter", "discrete"],
+    ids=["timestamp", "huge", "tiny", "counter", "discrete"],
 )
 def test_an_exported_agent_reads_and_gives_numbers_that_float32_cannot_hold(space, pair):
     answers = np.array([[1e9 - 1], [1e9 + 1]])

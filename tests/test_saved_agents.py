@@ -74,6 +74,21 @@ def test_a_wrappers_statistics_travel_with_the_agent(factory, caplog):
     assert getattr(env, "centre", getattr(env, "func", None)).count > 100
 
 
+@pytest.mark.parametrize("factory", FACTORIES.values(), ids=FACTORIES)
+def test_an_export_says_that_it_lacks_a_wrappers_statistics(factory, caplog):
+    train(factory, out="run", updates=20)
+    cli_json("export", "run")
+    assert f"does not hold what the wrapper {type(factory()).__name__} remembers" in caplog.text
+
+
+def test_an_export_says_nothing_of_wrappers_that_forget(caplog):
+    agent = train(
+        wrappers=["FrameStackObservation(2)", "ClipAction", "RecordEpisodeStatistics"], action_scale=1, updates=20
+    )
+    taylorpg.export(agent, "agent.onnx")
+    assert "wrapper" not in caplog.text
+
+
 def test_the_best_agent_has_the_statistics_of_its_own_time():
     factory, seen = FACTORIES["an observation wrapper"], []
 

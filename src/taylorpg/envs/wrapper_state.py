@@ -20,7 +20,7 @@ from taylorpg.envs.batch import checked_reset
 from taylorpg.envs.layers import layers
 
 CURE = "Remove the wrapper and train again: taylorpg normalises observations itself, and keeps that in the agent."
-_FORGETFUL = ("TimeLimit", "RecordEpisodeStatistics", "FrameStackObservation", "AtariPreprocessing")
+_FORGETFUL = ("TimeLimit", "RecordEpisodeStatistics", "Monitor", "FrameStackObservation", "AtariPreprocessing")
 
 log = logging.getLogger("taylorpg")
 
@@ -39,9 +39,9 @@ def wrapper_state(attributes: bytes) -> bytes:
 
 
 def wrappers_with_statistics(state: bytes) -> list[str]:
-    """The names of the wrappers that have arrays of real numbers in `state`."""
+    """The names of the wrappers that have real numbers in `state`."""
     changed = Saved.from_bytes(state).changed
-    return sorted({_wrapper_name(entry) for entry in changed if _has_real_array(entry[1])} - {""})
+    return sorted({_wrapper_name(entry) for entry in changed if _has_real_number(entry[1])} - {""})
 
 
 def restore_wrappers(env: gym.Env, state: bytes) -> None:
@@ -143,8 +143,10 @@ def _looks_like_a_normaliser(wrapper: gym.Env) -> bool:
     return isinstance(wrapper, gym.ObservationWrapper) or wrapper.observation_space.shape in shapes
 
 
-def _has_real_array(data: Any) -> bool:
+def _has_real_number(data: Any) -> bool:
     match data:
-        case ["array", str(dtype), list(), str()]:
+        case float():
+            return True
+        case ["array", str(dtype), _, str()]:
             return np.dtype(dtype).kind == "f"
-    return isinstance(data, list) and any(map(_has_real_array, data))
+    return isinstance(data, list) and any(map(_has_real_number, data))

@@ -1,12 +1,14 @@
 """An agent as an ONNX graph from raw observations to the actions that `predict` gives."""
 
 import itertools
+import logging
 from pathlib import Path
 
 import numpy as np
 
 from taylorpg.envs.actions import ActionCodec
 from taylorpg.envs.observations import Part
+from taylorpg.envs.wrapper_state import CURE, wrappers_with_statistics
 from taylorpg.errors import SettingError
 from taylorpg.networks.agent import Agent, load
 from taylorpg.networks.onnx_graph import Graph
@@ -19,6 +21,8 @@ from taylorpg.storage.paths import PathLike, user_path
 _HARMLESS_ROUNDING = 1e-4
 _EXACT_IN_FLOAT32 = 2**24
 
+log = logging.getLogger("taylorpg")
+
 
 def export(run: PathLike | Agent, out: PathLike) -> Path:
     """Write an agent as an ONNX file, with its normalisation and action scaling inside, and return the path.
@@ -27,7 +31,8 @@ def export(run: PathLike | Agent, out: PathLike) -> Path:
         run: A folder that `load` opens, or an agent.
         out: A new file whose name ends in .onnx.
     """
-    path, policy = user_path(out), (run if isinstance(run, Agent) else load(run)).policy
+    agent = run if isinstance(run, Agent) else load(run)
+    path, policy = user_path(out), agent.policy
     if path.suffix != ".onnx" or path.exists():
         raise SettingError(f"The export needs a new file whose name ends in .onnx, not {path}.")
     graph, architecture = Graph(), policy.architecture
@@ -40,6 +45,13 @@ def export(run: PathLike | Agent, out: PathLike) -> Path:
     if memory:
         graph.output("next_memory", memory, np.float32, (architecture.memory_units,))
     write_whole(path, graph.serialised())
+    if wrappers := wrappers_with_statistics(agent.origin.wrapper_state()):
+        log.warning(
+            "The graph does not hold what the wrapper %s remembers. If that changes the observations, the graph needs "
+            "the wrapper's output, after agent.restore_wrappers(env). For a graph that takes the task's own: %s",
+            " and ".join(wrappers),
+            CURE,
+        )
     return path
 
 
@@ -91,7 +103,8 @@ def _numbers(graph: Graph, part: Part, raw: str, dtype: type) -> str:
 
 
 def _scores(graph: Graph, values: str, normaliser: Normaliser) -> str:
-    scores = graph.cast(graph("Mul", graph("Sub", values, normaliser.mean), normaliser.inverse_std), np.float32)
+    # Not Sub, which onnxruntime drops if its one constant is 0 as a float32, as a mean of 1e-60 is.
+    scores = graph.cast(graph("Mul", graph("Sum", values, -normaliser.mean), normaliser.inverse_std), np.float32)
     if normaliser.faint is not None:
         is_far = graph("Greater", graph("Abs", scores), np.float32(UNREADABLE))
         scores = graph("Where", graph("And", is_far, normaliser.faint), np.float32(0), scores)
