@@ -11,6 +11,7 @@ import pytest
 from driving import cli_json, outcome, train
 from flax import struct
 from gymnax.environments import environment, spaces
+from tasks import Walk
 
 import taylorpg
 from taylorpg import TaskError
@@ -220,6 +221,21 @@ def test_a_users_matmul_precision_holds_in_their_task_and_not_in_the_policy(monk
     assert (in_task, in_policy) == ({"highest"}, {None})
 
 
+class Precise(Walk):
+    """Pays 1 if JAX is in 64 bits, and 2 more if its products are exact."""
+
+    def step(self, action):
+        observation, *_ = super().step(action)
+        reward = (jnp.zeros(1).dtype == "float64") + 2 * (jax.config.jax_default_matmul_precision == "highest")
+        return observation, float(reward), True, False, {}
+
+
+def test_a_users_precision_in_jax_reaches_the_workers(caplog):
+    with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+        assert train(Precise, workers=2, updates=1).summary.final_return == 3
+    assert "one process" not in caplog.text
+
+
 def test_a_key_in_the_state_is_carried_and_resumed():
     env = Growing(lambda key: key, lambda key, _: jax.random.split(key)[0], jax.random.uniform)
     train(env, out="whole", rollout=6, minibatch=24)
@@ -245,6 +261,28 @@ def test_playgrounds_config_is_applied_and_its_privileged_state_is_hidden():
     assert returns_in_training_and_evaluation(Playground()) == {6}
     interface = taylorpg.load("run").policy.architecture.interface
     assert (interface.time_limit, [part.path for part in interface.observations.parts]) == (4, [("state",)])
+
+
+def test_a_playground_run_of_format_2_is_told_how_to_keep_its_time_limit(monkeypatch):
+    class Public(Playground):
+        _config = types.SimpleNamespace(episode_length=12, action_repeat=1)
+
+    with monkeypatch.context() as as_in_format_2:
+        as_in_format_2.setattr("taylorpg.storage.files.FORMAT", 2)
+        train((Public(), 1000), out="run", updates=1)
+    with pytest.raises(taylorpg.RunError, match=r"time limit is 12, .* pass env=\(task, 1000\)"):
+        taylorpg.resume("run", env=Public(), steps=128)
+    assert taylorpg.resume("run", env=(Public(), 1000), steps=128).summary.steps == 128
+
+
+def test_an_agent_that_saw_privileged_state_still_predicts_and_is_told_why_it_cannot_carry_on(monkeypatch):
+    with monkeypatch.context() as as_in_format_2:
+        as_in_format_2.setattr("taylorpg.envs.brax_form._public", lambda observation: observation)
+        train(Playground(), out="run", updates=1)
+    assert np.isfinite(taylorpg.load("run").predict(Playground().reset(None).obs)).all()
+    for call in (taylorpg.resume, taylorpg.evaluate):
+        with pytest.raises(taylorpg.TaylorPGError, match=r"sees privileged_state.* Train a new agent"):
+            call("run", env=Playground())
 
 
 def test_a_mask_that_compiled_collection_cannot_obey_is_refused():

@@ -14,6 +14,7 @@ from test_masks import Menu
 import taylorpg
 from taylorpg import SettingError, TaskError
 from taylorpg.envs.user_vector import VectorTask
+from taylorpg.envs.vector_layers import VectorLayers
 from taylorpg.learners.on_policy.ppo import PPO
 from taylorpg.settings import TaskSettings
 from taylorpg.storage.run import RunFolder
@@ -107,6 +108,16 @@ def test_the_time_limit_is_the_real_length_of_an_episode(make, length):
         agent = train(envs, out="run", updates=1)
     assert {row["length"] for row in RunFolder("run").episodes.rows()} == {length}
     assert agent.policy.architecture.interface.time_limit == length
+
+
+def test_a_run_with_a_miscounted_time_limit_keeps_it_and_resumes(monkeypatch):
+    envs = SyncVectorEnv([skipping] * 4)
+    with monkeypatch.context() as as_in_format_2:
+        as_in_format_2.setattr(VectorLayers, "time_limit", property(lambda _: 40, lambda *_: None), raising=False)
+        train(envs, out="run", updates=1)
+    for steps in (128, 192):
+        agent = taylorpg.resume("run", env=envs, steps=steps)
+        assert (agent.summary.steps, agent.policy.architecture.interface.time_limit) == (steps, 40)
 
 
 def test_a_plain_task_in_subprocesses_is_not_made_again():

@@ -13,6 +13,7 @@ import numpy as np
 from taylorpg.envs import gymnax_form
 from taylorpg.envs.gymnax_form import gymnax
 from taylorpg.envs.jax_types import as_types, lasting_types
+from taylorpg.envs.observations import PRIVILEGED
 from taylorpg.errors import TaskError
 
 # Brax's own default, since its tasks do not know their time limit.
@@ -128,7 +129,7 @@ def _public(observation: Any) -> Any:
     """Without what only a simulator can know, such as Playground's privileged_state."""
     if not isinstance(observation, Mapping):
         return observation
-    return {name: part for name, part in observation.items() if not name.startswith("privileged")}
+    return {name: part for name, part in observation.items() if not name.startswith(PRIVILEGED)}
 
 
 def _float_type(part: Any) -> Any:

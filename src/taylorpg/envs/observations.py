@@ -19,6 +19,9 @@ from taylorpg.errors import SettingError, TaskError
 Rows = Shaped[np.ndarray, "*batch size"]
 """Numbers; or if there are images, the bytes of the numbers and then of each image, so that pixels stay small."""
 
+PRIVILEGED = "privileged"
+"""How the name starts of a part that only a simulator can know, in a task of Brax's form."""
+
 # The shortest side of a grid of bytes, and of anything else that is taken for a picture.
 _SMALLEST_GRID, _SMALLEST_PICTURE = 5, 16
 

@@ -21,6 +21,7 @@ from taylorpg.errors import RunError, TaylorPGError
 from taylorpg.system import guardian
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PJRT_NPROC")
+_JAX_SETTINGS = ("jax_enable_x64", "jax_default_matmul_precision")
 
 
 class ChildDied(RunError):
@@ -41,7 +42,8 @@ class Child:
     ) -> None:
         # The parent has made the task already, and so shown its warnings.
         command = [sys.executable, "-P", "-u", "-X", "utf8", "-W", "ignore", "-m", "taylorpg.system.child", name]
-        variables = {**os.environ, **dict.fromkeys(_THREAD_VARIABLES, str(threads)), **(environment or {})}
+        variables = {**os.environ, **dict.fromkeys(_THREAD_VARIABLES, str(threads))}
+        variables |= {**_jax_precision(), **(environment or {})}
         variables["PYTHONPATH"] = os.pathsep.join(map(str, sys.path))
         self._name = name
         self._process: Any = psutil.Popen(
@@ -129,6 +131,13 @@ def guardian_pipe(owner: int) -> int | None:
     subprocess.run(command, pass_fds=[theirs], start_new_session=True, **silent)
     os.close(theirs)
     return ours
+
+
+def _jax_precision() -> dict[str, str]:
+    """The user's settings, as environment variables, so that their task computes in a child as it does here."""
+    jax = sys.modules.get("jax")
+    settings = {name: getattr(jax.config, name) for name in _JAX_SETTINGS} if jax else {}
+    return {name.upper(): str(value) for name, value in settings.items() if value is not None}
 
 
 def _cause_of_death(code: int) -> str:

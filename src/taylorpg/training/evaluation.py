@@ -15,7 +15,7 @@ from taylorpg.storage.paths import PathLike, user_path
 from taylorpg.storage.run import RunFolder
 from taylorpg.system.interrupts import Interrupts
 from taylorpg.training.playing import STEPS_WITHOUT_LIMIT, Evaluation, Player
-from taylorpg.training.setup import stored_task
+from taylorpg.training.setup import cure_for_spaces, stored_task
 from taylorpg.training.video import filming
 
 MAX_EPISODES = 10**6
@@ -53,8 +53,9 @@ def evaluate(
     agent = run if isinstance(run, Agent) else load(run)
     folder = RunFolder.that_holds(agent.origin.folder) if agent.origin.folder else None
     with Interrupts().caught(), _task_for(agent, folder, env) as task:
-        if not task.interface.has_spaces_of(agent.policy.architecture.interface):
-            raise TaskError(f"The spaces of {task.name} are not those that the agent was trained on. Use its task.")
+        if not task.interface.has_spaces_of(trained := agent.policy.architecture.interface):
+            cure = cure_for_spaces(task, trained)
+            raise TaskError(f"The spaces of {task.name} are not those that the agent was trained on. {cure}")
         player = Player(agent, seed, deterministic, max_steps or task.interface.time_limit, agent.origin.wrapper_state)
         if video is not None:
             with filming(task, user_path(video)) as (environment, shoot):

@@ -7,6 +7,7 @@ from gymnasium.vector import VectorEnv
 
 from taylorpg.envs.interface import Interface
 from taylorpg.envs.layers import refuse_running_normalisers
+from taylorpg.envs.observations import PRIVILEGED
 from taylorpg.envs.task import Factory, Task, code_within
 from taylorpg.envs.user_vector import VectorTask
 from taylorpg.errors import RunError, SettingError
@@ -22,6 +23,10 @@ from taylorpg.training.memory import require_memory
 Source = str | Factory | VectorEnv
 # Stands in settings.toml for an eval_env that cannot be stored.
 _FACTORY = "a factory"
+_PLAYGROUND_LIMIT = (
+    " Release 0.3.0 ignored the episode_length and action_repeat of MuJoCo Playground's tasks. For one of those, set "
+    "action_repeat to 1 in its config, and pass env=(task, {})."
+)
 _SHAPE = ("hidden", "activation", "recurrent")
 
 
@@ -156,8 +161,25 @@ def stored_source(run: RunFolder, settings: Settings, env: Any, call: str) -> An
 def match_checkpoint(task: Task | VectorTask, checkpoint: Checkpoint) -> None:
     """Have the task's observations flattened just as they were for the checkpoint."""
     stored = Interface.from_json(checkpoint.info["interface"])
-    # Format 1 could miscount the limit of a task that repeats its actions.
-    limit = task.interface.time_limit if checkpoint.info["format"] > 1 else stored.time_limit
-    if not task.interface.has_spaces_of(stored) or limit != stored.time_limit:
-        raise RunError("This task's spaces or time limit are not those that the run was trained on. Use its task.")
+    if not task.interface.has_spaces_of(stored):
+        raise RunError(f"This task's spaces are not those that the run was trained on. {cure_for_spaces(task, stored)}")
+    # A run keeps a miscounted limit: format 1's under repeated actions, and format 2's in a vector environment.
+    if isinstance(task, Task) and checkpoint.info["format"] > 1 and task.interface.time_limit != stored.time_limit:
+        cure = _PLAYGROUND_LIMIT.format(stored.time_limit) if task.is_jax and checkpoint.info["format"] == 2 else ""
+        raise RunError(
+            f"This task's time limit is {task.interface.time_limit}, and the run was trained with {stored.time_limit}. "
+            f"Use its task.{cure}"
+        )
     task.interface = stored
+
+
+def cure_for_spaces(task: Task | VectorTask, trained: Interface) -> str:
+    """For a task whose spaces are not those that an agent was trained on."""
+    absent = set(trained.observations.parts) - set(task.interface.observations.parts)
+    hidden = sorted(str(part.path[0]) for part in absent if part.path and str(part.path[0]).startswith(PRIVILEGED))
+    if not (hidden and isinstance(task, Task) and task.is_jax):
+        return "Use its task."
+    return (
+        f"Its agent sees {hidden[0]}, which only a simulator can know, and which is now left out. Train a new agent, "
+        "or use taylorpg 0.3.0 for this one. Its `predict` still works, given the task's whole observation."
+    )
