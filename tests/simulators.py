@@ -36,11 +36,17 @@ class Simulated(Walk):
 class Stuck(Walk):
     """Waits in native code that keeps the interpreter's lock, and that no signal cuts short."""
 
+    steps = 0
+
     def step(self, action):
-        note("stuck", os.getpid())
-        lock, libc = ctypes.create_string_buffer(64), ctypes.PyDLL(None)
-        libc.pthread_mutex_lock(lock)
-        libc.pthread_mutex_lock(lock)
+        self.steps += 1
+        # Not yet in the trials that come before training.
+        if self.steps >= 200:
+            note("stuck", os.getpid())
+            lock, libc = ctypes.create_string_buffer(64), ctypes.PyDLL(None)
+            libc.pthread_mutex_lock(lock)
+            libc.pthread_mutex_lock(lock)
+        return super().step(action)
 
 
 gym.register("Simulated-v0", Simulated, max_episode_steps=50)

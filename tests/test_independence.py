@@ -194,6 +194,13 @@ def test_evaluation_on_the_one_rig_leaves_every_training_episode_whole(options, 
         assert outcome("run")[:2] == outcome("plain")[:2]
 
 
+def test_evaluation_on_another_task_leaves_a_noisy_rig_alone(caplog):
+    sizes = {"envs": 1, "rollout": 32, "updates": 6, "eval_episodes": 1}
+    train(in_a_file(draw=noise), out="run", eval_every=32, eval_env=Sign, **sizes)
+    assert [row["length"] for row in RunFolder("run").episodes.rows()] == [20] * 9
+    assert "dropped" not in caplog.text
+
+
 @functools.cache
 def rows():
     return list(range(50))

@@ -88,6 +88,12 @@ def test_resume_asks_for_the_factory_that_the_run_was_evaluated_on():
     assert scores("run") == [10] * 4
 
 
+class Unseeded(Walk):
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        return observation, np.random.default_rng().random(), *rest
+
+
 def curriculum(progress):
     if progress.steps > 128:
         progress.envs.set_attr("reward", 2.0)
@@ -112,6 +118,28 @@ def test_resume_names_a_callback_that_it_was_not_given_again(had, given, missing
     summary = taylorpg.resume("run", env=paying(1), callback=given).summary
     assert summary.unsaved_state == ((f"the callback {missing}",) if missing else ())
     assert (f"had the callback {missing}" in caplog.text) == bool(missing)
+
+
+@pytest.mark.parametrize(("task", "envs"), [(Walk, 1), (Unseeded, 4)])
+def test_a_callback_that_only_stopped_the_run_is_not_missed(task, envs, caplog):
+    train(task, out="run", envs=envs, minibatch=16, callback=lambda progress: False)
+    taylorpg.resume("run", env=task)
+    assert "callback" not in caplog.text
+
+
+@pytest.mark.parametrize("changes_at", [64, 128])
+def test_a_callback_that_changed_shared_state_and_stopped_is_missed(changes_at, caplog):
+    level = {"reward": 1.0}
+
+    def factory():
+        return gym.wrappers.TransformReward(Walk(), lambda reward: level["reward"])
+
+    def promote(progress):
+        level["reward"] += progress.steps == changes_at
+        return progress.steps < 128
+
+    train(factory, out="run", callback=promote)
+    assert "the callback promote" in taylorpg.resume("run", env=factory).summary.unsaved_state
 
 
 def test_a_finished_run_says_so(capsys):

@@ -110,4 +110,4 @@ try:
 except taylorpg.SettingError as error:
     print(error)
 """
-    assert "GB of memory" in python("-c", code).stdout
+    assert "GB of memory, and the limit set by `ulimit" in python("-c", code).stdout

@@ -112,15 +112,15 @@ def test_a_run_from_a_factory_needs_it_again():
     assert outcome("run") == outcome("whole")
 
 
-def test_a_task_that_cannot_be_replayed_starts_new_episodes_and_says_so(caplog):
+def test_a_task_that_cannot_be_resimulated_starts_new_episodes_and_says_so(caplog):
     train(env_kwargs={"seeded": False}, out="run", callback=stop_at(2))
     summary = resume().summary
     assert (summary.steps, summary.restarted_episodes) == (256, 4)
-    assert "could not be replayed" in caplog.text
+    assert "could not be re-simulated" in caplog.text
 
 
 def test_stored_actions_are_bounded(monkeypatch):
-    monkeypatch.setattr(episodes, "MAX_REPLAY_STEPS", 40)
+    monkeypatch.setattr(episodes, "MAX_RESIMULATED_STEPS", 40)
     rig, stored = Rig(Constant), []
     for _ in range(4):
         rig.update()
@@ -170,14 +170,21 @@ def test_a_nan_reward_on_step_3_is_named_with_its_step():
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_a_loss_that_is_not_finite_leaves_a_finite_checkpoint():
+def test_a_loss_that_is_not_finite_is_never_saved():
+    with pytest.raises(RunError, match="loss is not finite in update 1"):
+        train(out="run", constants={"critic_rate": 1e300})
+    assert RunFolder("run").read_checkpoint() is None
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_return_that_overflows_leaves_a_finite_checkpoint():
     envs = []
 
     def overflow(progress):
         for env in envs:
             env.reward = 1e308
 
-    with pytest.raises(RunError, match="loss is not finite in update 2"):
+    with pytest.raises(RunError, match="return is not finite in update 2"):
         train(lambda: envs.append(Constant()) or envs[-1], out="run", callback=overflow)
     assert all(np.isfinite(array).all() for array in RunFolder("run").read_checkpoint().tensors.values())
 

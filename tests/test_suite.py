@@ -8,6 +8,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import taylorpg.suite
+from taylorpg.envs.task import Task
 from taylorpg.suite import TASKS, base_stock, preheat
 
 
@@ -74,3 +75,10 @@ def test_a_users_own_task_of_the_same_name_is_kept(monkeypatch):
     assert any("The suite's is taylorpg/House-v0" in str(warning.message) for warning in caught)
     assert gym.make("House-v0").observation_space.shape == (4,)
     assert gym.make("taylorpg/House-v0").observation_space.shape == (8,)
+
+
+@pytest.mark.parametrize("name", ["House-v0", "House", "taylorpg/House-v0"])
+def test_an_id_that_names_the_suite_is_the_suites_task(name, monkeypatch):
+    monkeypatch.setitem(gym.registry, "House-v0", gym.spec("CartPole-v1"))
+    with Task(f"taylorpg.suite:{name}") as task:
+        assert task.unused.observation_space.shape == (8,)

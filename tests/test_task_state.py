@@ -53,7 +53,7 @@ class Hoarder(gym.Wrapper):
 
 
 class Heavier(gym.Wrapper):
-    """Changes the physics with the episode's number, so that state and replay must work together."""
+    """Changes the physics with the episode's number, so that state and re-simulation must work together."""
 
     episodes = 0
 

@@ -25,7 +25,7 @@ def test_twenty_kills_at_random_moments_change_nothing():
         process = start("resume", "run", workers) if kill else start(*TRAIN, workers, "--out=run")
         wait_for(run.settings_file.exists)
         if kill % 4 == 0:
-            # Before the first checkpoint, and later while starting up or replaying.
+            # Before the first checkpoint, and later while starting up or re-simulating.
             time.sleep(rng.uniform(0, 3))
         elif kill % 4 == 2:
             wait_for(lambda began=began: run.checkpoints.exists() and logged() > (began + 2) * 1e9)

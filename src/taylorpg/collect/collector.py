@@ -59,6 +59,10 @@ class Collector(Protocol):
     def is_isolated(self) -> bool:
         """Whether the task is known to have left nothing in this process that a later run could feel."""
 
+    @property
+    def is_untouched(self) -> bool:
+        """Whether the script is known to have changed nothing that the environments share, since `start`."""
+
     def start(self, episodes: Episodes) -> None:
         """Bring each environment to where `episodes` has it. This comes before the first `collect`."""
 

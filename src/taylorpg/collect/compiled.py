@@ -96,10 +96,10 @@ def _play(
 
 
 class CompiledPool:
-    """What `Pool` is for other tasks. The task's state and parameters are in `episodes`, so nothing is replayed."""
+    """A `Collector` for a JAX task. Its state and parameters are in `episodes`, so nothing is re-simulated."""
 
     episodes: Episodes
-    lost_episodes, stepping, is_isolated = 0, "compiled", True
+    lost_episodes, stepping, is_isolated, is_untouched = 0, "compiled", True, True
 
     def __init__(self, task: Task, run: RunSettings) -> None:
         env: Any = task.make().unwrapped

@@ -12,8 +12,8 @@ from taylorpg.envs.vector import Anchor, Bookmark
 from taylorpg.estimators.running import running_returns
 from taylorpg.networks.architecture import Architecture
 
-MAX_REPLAY_STEPS = 100_000
-MAX_REPLAY_BYTES = 64 * 2**20
+MAX_RESIMULATED_STEPS = 100_000
+MAX_RESIMULATED_BYTES = 64 * 2**20
 
 
 class Ended(NamedTuple):
@@ -95,7 +95,7 @@ class Episodes(NamedTuple):
         infos = list(map(iter, rollout.final_infos))
         in_order = [next(infos[env]) for env in ended.nonzero()[1].tolist()]
         later = self._replace(anchor_age=self.anchor_age + len(ended)).anchored(rollout.anchors)
-        limit = min(MAX_REPLAY_STEPS, MAX_REPLAY_BYTES // rollout.actions[0].nbytes)
+        limit = min(MAX_RESIMULATED_STEPS, MAX_RESIMULATED_BYTES // rollout.actions[0].nbytes)
         actions = np.concatenate([self.actions, rollout.actions])
         needed = later.anchor_age[later.anchor_age <= limit].max(initial=0)
         later = later._replace(

@@ -55,7 +55,7 @@ class Pool:
         self._workers, self._findings = Workers(), Findings()
         self._shared = SharedState(task if isinstance(task, Task) else None)
         self._can_resimulate, self._made = True, Task.environments_made
-        self.lost_episodes = 0
+        self._has_followed_script, self.lost_episodes = False, 0
         self.envs = Environments(run.envs, self._apply)
         if isinstance(task, Task) and not task.is_jax and (count := worker_count(run)) > 1:
             self._open_workers(task, count)
@@ -102,6 +102,10 @@ class Pool:
     @property
     def is_isolated(self) -> bool:
         return self._findings.repeats and self._shared.is_as_at_first
+
+    @property
+    def is_untouched(self) -> bool:
+        return self._shared.is_watched and not (self._has_followed_script or self._shared.changed())
 
     @property
     def _own(self) -> int:
@@ -235,6 +239,7 @@ class Pool:
         """If a callback has changed shared state, see that every environment feels it."""
         if not (changed := self._shared.changed()):
             return
+        self._has_followed_script = True
         if self._workers:
             # The workers' episodes were played under the old state, and must be re-simulated under it.
             redo, own = self._shared.snapshot(), self._own
@@ -266,7 +271,7 @@ class Pool:
     def _warn_of_lost(self, count: int) -> None:
         if count:
             log.warning(
-                "%d of %d episodes could not be replayed, so new episodes start in their place and the run will "
+                "%d of %d episodes could not be re-simulated, so new episodes start in their place and the run will "
                 "differ from one never stopped. The task is a vector environment, ignores its seed, depends on "
                 "something outside itself, or has episodes too long to store.",
                 count,

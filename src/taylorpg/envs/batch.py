@@ -56,7 +56,8 @@ class GymnasiumBatch:
         self._task, self._codec = task, task.interface.observations
         self._envs: list[gym.Env] = []
         self._readers: list[MaskReader] = []
-        self._latest: list[tuple[Any, ...]] = []
+        self.latest: list[tuple[Any, ...]] = []
+        """What each environment's last `reset` or `step` returned."""
         self._has_masks = False
 
     def add(self) -> gym.Env:
@@ -75,12 +76,12 @@ class GymnasiumBatch:
             )
         self._envs.append(env)
         self._readers.append(MaskReader(env, self._task.interface.actions, self._task.settings.action_masks))
-        self._latest.append(())
+        self.latest.append(())
         return env
 
     def reset(self, index: int, seed: int | None) -> Float[np.ndarray, " size"]:
-        is_first, reader = not self._latest[0], self._readers[index]
-        self._latest[index] = observation, info = checked_reset(self._envs[index], seed)
+        is_first, reader = not self.latest[0], self._readers[index]
+        self.latest[index] = observation, info = checked_reset(self._envs[index], seed)
         # A worker's copy of the task has no offspring, and would only repeat the warning.
         if is_first and self._task.offspring:
             reader.warn_of_unread(info)
@@ -89,7 +90,7 @@ class GymnasiumBatch:
 
     def step(self, actions: Any, first: int = 0) -> Outcome:
         rows = slice(first, first + len(actions))
-        self._latest[rows] = results = [env.step(action) for env, action in zip(self._envs[rows], actions, strict=True)]
+        self.latest[rows] = results = [env.step(action) for env, action in zip(self._envs[rows], actions, strict=True)]
         if len(results[0]) != 5:
             raise TaskError(f"The task's step returned {len(results[0])} values. {OLD_API}")
         observations, rewards, terminated, truncated, infos = zip(*results, strict=True)
@@ -106,7 +107,7 @@ class GymnasiumBatch:
     def masks(self) -> Bool[np.ndarray, "envs choices"] | None:
         if not self._has_masks:
             return None
-        masks = [reader(latest[0], latest[-1]) for reader, latest in zip(self._readers, self._latest, strict=True)]
+        masks = [reader(latest[0], latest[-1]) for reader, latest in zip(self._readers, self.latest, strict=True)]
         if all(mask is None for mask in masks):
             return None
         allowed = np.ones(sum(self._task.interface.actions.choices), bool)

@@ -152,7 +152,7 @@ class SeededEnvs:
             return None
         running = {id(frame.f_locals.get("self")) for frame, _ in traceback.walk_tb(error.__traceback__)}
         raised = (member for member in self._members if id(member.env) in running)
-        results = zip(self._members, self._batch._latest, strict=True)
+        results = zip(self._members, self._batch.latest, strict=True)
         return next(raised, None) or next((member for member, result in results if not self._is_sound(result)), None)
 
     def _is_sound(self, result: Any) -> bool:

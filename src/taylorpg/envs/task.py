@@ -190,6 +190,9 @@ def _make_id(task_id: str, /, **kwargs: Any) -> gym.Env:
     if module:
         _search_working_folder()
         importlib.import_module(module)
+    if module == "taylorpg.suite" and "/" not in name:
+        # The user may have registered a task of their own under the short id.
+        name = f"taylorpg/{name}"
     namespace, slash, within = name.partition("/")
     if slash and name not in gym.registry:
         if namespace in _JAX_LIBRARIES:

@@ -15,7 +15,7 @@ from taylorpg.study.identity import entries_for
 from taylorpg.study.local import run_locally
 from taylorpg.study.plan import Plan
 from taylorpg.system.interrupts import Interrupts
-from taylorpg.system.limits import usable_cores, usable_memory
+from taylorpg.system.limits import machine_memory, usable_cores
 
 
 def run_study(plan: Plan, folder: StudyFolder, jobs: int | None = None, scheduler: str | None = None) -> Study:
@@ -27,7 +27,7 @@ def run_study(plan: Plan, folder: StudyFolder, jobs: int | None = None, schedule
         # Seed by seed, so that a study stopped early already compares every method on every task.
         planned.sort(key=lambda entry: entry.settings["seed"])
         pending = {entry.key: entry for entry in planned if entry.result.status != FINISHED}
-        jobs = jobs or max(1, min(usable_cores(), int(usable_memory() // plan.memory)))
+        jobs = jobs or max(1, min(usable_cores(), int(machine_memory() // plan.memory)))
         try:
             if pending:
                 _run_all(pending, folder, jobs, scheduler)

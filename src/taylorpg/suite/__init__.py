@@ -44,6 +44,7 @@ TASKS = {
     "House": SuiteTask(House, 288, -38, -16.3),
     "Stockroom": SuiteTask(Stockroom, 365, -11_700, -8000),
 }
+"""Each `SuiteTask` by its name, without `-v0`."""
 
 
 def _register(name: str, entry_point: Any, **options: Any) -> None:

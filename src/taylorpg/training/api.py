@@ -15,7 +15,8 @@ from taylorpg.system.cache import keep_compiled_code
 from taylorpg.system.interrupts import Interrupts
 from taylorpg.training import setup
 from taylorpg.training.assembly import Assembly
-from taylorpg.training.progress import Callback, checked_callbacks
+from taylorpg.training.callbacks import checked_callbacks
+from taylorpg.training.progress import Callback
 
 
 def train(

@@ -19,8 +19,9 @@ from taylorpg.networks.architecture import Architecture
 from taylorpg.settings import Settings
 from taylorpg.storage.run import Checkpoint, RunFolder
 from taylorpg.system.interrupts import Interrupts
+from taylorpg.training.callbacks import Callbacks
 from taylorpg.training.display import progress_bar
-from taylorpg.training.progress import Callback, Callbacks
+from taylorpg.training.progress import Callback
 from taylorpg.training.setup import architecture_for
 
 if TYPE_CHECKING:
@@ -45,9 +46,9 @@ class Assembly:
             stack.enter_context(threadpool_limits(1, user_api="blas"))
             heading = f"{settings.describe(self.task.name)}\n{describe(architecture, settings)}"
             bar = stack.enter_context(progress_bar(heading, settings, done)) if progress and is_unfinished else None
-            pool = (
-                stack.enter_context(contextlib.closing(open_pool(self.task, settings.run))) if is_unfinished else None
-            )
+            collector = open_pool(self.task, settings.run, self.evaluated) if is_unfinished else None
+            if collector:
+                stack.callback(collector.close)
             # JAX loads here, while the workers start.
             from taylorpg.training.loop import train_to_the_end
             from taylorpg.training.periodic import PeriodicEvaluation
@@ -62,13 +63,13 @@ class Assembly:
                 state = first_state(learner, architecture, settings)
             agent_of, unsaved = partial(self._agent, learner), tuple[str, ...]()
             recorder = stack.enter_context(Recorder(self.run, settings, state, agent_of, self.interrupts))
-            if pool:
-                watchers = Callbacks(self.run, callbacks, bar, lambda: pool.is_isolated)
+            if collector:
+                watchers = Callbacks(self.run, callbacks, bar, lambda: collector.is_untouched)
                 unsaved = (*_say_what_is_unsaved(state), *watchers.say_which_are_missing())
                 evaluation = PeriodicEvaluation(self.evaluated, settings.run, agent_of)
-                train_to_the_end(pool, learner, recorder, evaluation, watchers)
+                train_to_the_end(collector, learner, recorder, evaluation, watchers)
         self.interrupts.check()
-        agent, steps, lost = recorder.agent, recorder.steps, pool.lost_episodes if pool else 0
+        agent, steps, lost = recorder.agent, recorder.steps, collector.lost_episodes if collector else 0
         agent.summary = Summary(
             steps,
             self.run.final_return(steps),
@@ -76,8 +77,8 @@ class Assembly:
             done,
             lost,
             unsaved,
-            pool.stepping if pool else None,
-            bool(pool and pool.is_isolated),
+            collector.stepping if collector else None,
+            bool(collector and collector.is_isolated),
         )
         return agent
 

@@ -2,8 +2,9 @@
 
 from taylorpg.collect.collector import Collector
 from taylorpg.learners import Learner
+from taylorpg.training.callbacks import Callbacks
 from taylorpg.training.periodic import PeriodicEvaluation
-from taylorpg.training.progress import Callbacks, Progress
+from taylorpg.training.progress import Progress
 from taylorpg.training.record import Recorder
 
 

@@ -5,7 +5,7 @@ from taylorpg.collect.pool import worker_count
 from taylorpg.errors import SettingError
 from taylorpg.networks.architecture import Architecture
 from taylorpg.settings import Settings
-from taylorpg.system.limits import usable_memory
+from taylorpg.system.limits import describe_usable_memory, usable_memory
 
 _GB = 1e9
 _TRAINER_BYTES = 0.4 * _GB
@@ -24,10 +24,9 @@ def total_memory(architecture: Architecture, settings: Settings) -> float:
 
 
 def require_memory(architecture: Architecture, settings: Settings) -> None:
-    total, usable = total_memory(architecture, settings), usable_memory()
-    if total > usable:
+    if (total := total_memory(architecture, settings)) > usable_memory():
         needs = memory_needs(architecture, settings)
         raise SettingError(
-            f"These settings need about {total / _GB:,.1f} GB of memory, and this machine has {usable / _GB:,.1f} GB. "
+            f"These settings need about {total / _GB:,.1f} GB of memory, and {describe_usable_memory()}. "
             f"Lower {max(needs, key=lambda name: needs[name])}."
         )
