@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test pytest lint docs acceptance bench
+.PHONY: demo test pytest lint docs acceptance bench proving
 
 demo: .venv/.product
 	$(BIN)/taylorpg train Swimmer-v5
@@ -33,6 +33,9 @@ bench: .venv/.bench
 	$(BIN)/python benchmarks/large_report.py
 	$(BIN)/python benchmarks/sb3_overhead.py
 
+proving: .venv/.proving
+	$(BIN)/python benchmarks/prove.py $(ARGS)
+
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
@@ -46,6 +49,10 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet -c constraints.txt --no-deps gymnax
 	@# On every core, where pip uses one. Some packages ship files that do not compile.
 	-$(BIN)/python -m compileall -qq -j0 .venv/lib src
+	touch $@
+
+.venv/.proving: .venv/.product benchmarks/proving/requirements.txt
+	$(BIN)/pip install --quiet -r benchmarks/proving/requirements.txt
 	touch $@
 
 .venv/.bench: .venv/.dev

@@ -5,7 +5,7 @@ from pathlib import Path
 import griffe
 
 DOCS = Path(__file__).parent
-MODULES = ("taylorpg", "taylorpg.estimators", "taylorpg.exact", "taylorpg.sb3")
+MODULES = ("taylorpg", "taylorpg.estimators", "taylorpg.exact", "taylorpg.sb3", "taylorpg.suite")
 INTRODUCTION = """# API reference
 
 `make docs` writes this page from the docstrings. An array's annotation gives its axes: `*` marks any number of them,
