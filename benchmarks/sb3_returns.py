@@ -20,6 +20,8 @@ TASKS = {
     "Swimmer": ("Swimmer-v5", 1_000_000),
     "Hopper": ("Hopper-v5", 100_000),
     "LunarLander": ("LunarLander-v3", 100_000),
+    "House": ("taylorpg.suite:House-v0", 100_000),
+    "Stockroom": ("taylorpg.suite:Stockroom-v0", 100_000),
     "CartPole": ("CartPole-v1", 50_000),
 }
 

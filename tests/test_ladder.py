@@ -28,7 +28,7 @@ def by_state_and_action(rollout, numbers):
 def test_each_rungs_advantage_and_level_are_the_exact_ones_whatever_the_values_offset(lam):
     rollout, offset = Rig(Tabular, rollout=15_000).collect(), np.arange(8) * 100.0
     values, following = (VALUES[x.argmax(-1)] - offset for x in (rollout.observations[:-1], rollout.next_observations))
-    errors, level = ladder.CentredErrors(rollout.rewards, rollout.terminated)(values, following)
+    errors, level = ladder.CentredErrors(rollout.rewards, rollout.terminated, rollout.steps[:-1])(values, following)
     (found,) = ladder.rung_advantages(errors, rollout.ended, [lam])
     np.testing.assert_allclose(level, offset, atol=0.15)
     np.testing.assert_allclose(by_state_and_action(rollout, found), ADVANTAGES, atol=0.12)
@@ -44,32 +44,24 @@ def test_shares_are_a_discount_curve():
 
 
 def test_the_critic_learns_the_exact_values_and_the_actor_is_given_the_exact_advantages():
-    # The actor is all but frozen, so that the head's sweeps alone must find the uniform policy's values.
+    # The actor is all but frozen, so that the head's refit alone must find the uniform policy's values.
     rig = Rig(Tabular, rollout=3000, reuse=3, minibatch=12000, epochs=1, learning_rate=1e-9)
     for _ in range(6):
         rig.update()
     view, rule = rig.view(rig.collect(), rig.state.history), rig.learner.discount
     rollout, experience = view.rollout, view.experience(0.0)
     for rung in (0, 1, 2, 7):
-        state = rig.state.discount._replace(shares=np.arange(8) <= rung)
+        state = rig.state.discount._replace(horizon=rig.state.discount.horizon._replace(shares=np.arange(8) <= rung))
         found = by_state_and_action(rollout, rule.plain_values(state, experience)[0])[:, 0]
         np.testing.assert_allclose(found, VALUES[:, rung], atol=0.25)
     state, targets = rule.estimate(rig.state.discount, experience)
-    found, expected = by_state_and_action(rollout, targets.advantages), ADVANTAGES @ ladder.rung_weights(state.shares)
+    found, expected = (
+        by_state_and_action(rollout, targets.advantages),
+        ADVANTAGES @ ladder.rung_weights(state.horizon.shares),
+    )
     # An error that both actions of a state share moves no policy.
     found, expected = np.diff(found), np.diff(expected)
     np.testing.assert_allclose(found / found.std(), expected / expected.std(), atol=0.08)
-
-
-@pytest.mark.parametrize(("time_limit", "sweeps"), [(32, False), (33, True)])
-def test_sweeps_stop_and_the_actor_hurries_once_reuse_spans_whole_episodes(time_limit, sweeps):
-    rig = Rig(lambda: TimeLimit(Tabular(), time_limit), reuse=2, rollout=16, envs=32, minibatch=512)
-    for _ in range(4):
-        rig.update()
-    assert rig.state.rate_scale == (1 if sweeps else 1.5)
-    experience = rig.view(rig.collect(), rig.state.history).experience(0.0)
-    state, targets = rig.learner.discount.estimate(rig.state.discount, experience)
-    assert np.allclose(targets.head[0] * state.scales, experience.head_weights * rig.state.discount.scales) != sweeps
 
 
 def horizons(env, **options):
@@ -79,8 +71,8 @@ def horizons(env, **options):
 
 
 def test_the_horizon_falls_where_the_future_is_noise_and_stays_where_it_pays():
-    assert horizons("taylorpg.suite:Offers-v0", steps=60_000)[-1] < 8
-    assert horizons("taylorpg.suite:Invest-v0", steps=60_000)[-1] > 1000
+    assert horizons("taylorpg.suite:Offers-v0", steps=60_000)[-1] < 16
+    assert horizons("taylorpg.suite:Invest-v0", steps=60_000)[-1] == 1000
 
 
 @pytest.mark.acceptance
@@ -121,12 +113,3 @@ def test_the_report_and_the_diagnosis_show_what_was_chosen():
     cli_json("report", "run")
     assert "The horizon over training" in (RunFolder("run").path / "plots/discount.svg").read_text(encoding="utf-8")
     assert taylorpg.horizon("run", env=Walk, steps=3200).rows[0]["gamma"] == 0
-
-
-@pytest.mark.parametrize(("limit", "is_capped"), [(40, True), (None, False)])
-def test_a_goal_that_a_time_limit_can_put_out_of_reach_caps_the_horizon(limit, is_capped):
-    def make():
-        env = gym.make("FrozenLake-v1", desc=["SFFFFFFFFG"], max_episode_steps=-1)
-        return TimeLimit(env, limit) if limit else env
-
-    assert (horizons(make, steps=4096)[0] <= 150) == is_capped

@@ -11,7 +11,7 @@ from taylorpg import SettingError
 from taylorpg.envs.task import Task
 from taylorpg.learners.on_policy.descent import draw_minibatches
 from taylorpg.learners.on_policy.ppo import ClippedUpdate
-from taylorpg.learners.on_policy.reuse import interleaved
+from taylorpg.learners.on_policy.reuse import joined
 from taylorpg.learners.on_policy.samples import Samples
 from taylorpg.learners.on_policy.sizes import rollouts_used
 from taylorpg.learners.on_policy.trpo import TrustRegionUpdate
@@ -37,20 +37,29 @@ def test_an_update_has_the_last_rollouts_as_they_were_played(monkeypatch):
         played.append((rig.update(), rig.learner.policy(before)))
     assert [len(samples.actions) for samples in given] == [64] * 6 + [192]
     view = rig.learner.evaluated(before, played[-1][0], before.history)
-    for age, (rollout, policy) in enumerate(played[:-4:-1]):
+    for age, (rollout, policy) in enumerate(played[-3:]):
+        part = slice(16 * age, 16 * age + 16)
         expected = before.critic.network(played[-1][1].inputs(rollout.next_observations, rollout.steps[1:]))
-        np.testing.assert_allclose(view.experience(0.0).next_values()[:, age::3], expected, atol=1e-4)
+        np.testing.assert_allclose(view.experience(0.0).next_values()[part], expected, atol=1e-4)
         for name in ("observations", "steps", "actions", "rewards", "terminated", "truncated"):
-            np.testing.assert_array_equal(getattr(view.rollout, name)[:, age::3], getattr(rollout, name))
+            np.testing.assert_array_equal(getattr(view.rollout, name)[part], getattr(rollout, name)[:16])
         mean = policy.act(rollout.observations[:-1].reshape(64, -1), np.zeros(64))
         normal, actions = stats.norm(mean, np.exp(policy.parameters["log_std"])), rollout.actions.reshape(64, -1)
         drawn = np.select([actions < -1, actions > 1], [normal.cdf(-1), normal.sf(1)], normal.pdf(actions))
-        np.testing.assert_allclose(np.exp(given[-1].log_probs[age::3]), drawn.prod(-1), atol=3e-4)
-    finals = np.stack([rollout.next_observations for rollout, _ in played[:-4:-1]], axis=2).reshape(16, 12, -1)
-    np.testing.assert_array_equal(
-        interleaved((view.stored, *before.history)).finals, finals[breaks(view.rollout.ended)]
-    )
+        np.testing.assert_allclose(np.exp(given[-1].log_probs[64 * age : 64 * age + 64]), drawn.prod(-1), atol=3e-4)
+    finals = np.concatenate([rollout.next_observations for rollout, _ in played[-3:]])
+    found = joined((*before.history[::-1], view.stored)).finals
+    np.testing.assert_array_equal(found, finals[breaks(view.rollout.ended)])
     assert any(rollout.ended.any() for rollout, _ in played[-3:])
+
+
+def test_an_episode_that_a_restart_lost_is_cut_off_at_its_last_observation():
+    before, after = (Rig(Walk, seed=seed, reuse=2) for seed in (0, 1))
+    old, new = before.collect(), after.collect()
+    whole = joined([before.view(old).stored, after.view(new).stored])
+    assert whole.rollout.ended[15].all() and not old.ended[15].all()
+    following = np.concatenate([old.next_observations, new.next_observations])
+    np.testing.assert_array_equal(whole.finals, following[breaks(whole.rollout.ended)])
 
 
 def test_a_fixed_discount_counts_a_reused_rollout_once():
@@ -81,7 +90,7 @@ def test_the_default_follows_the_size_of_a_rollout():
         with Task(Walk) as task:
             return rollouts_used(architecture_for(task, settings), settings)
 
-    assert [used(), used(rollout=1024), used(envs=4096), used(envs=4096, reuse=3)] == [4, 2, 1, 3]
+    assert [used(), used(envs=17), used(envs=4096), used(envs=4096, reuse=3)] == [4, 4, 1, 3]
     assert used(learner="classic") == used(recurrent=True) == 1
     with pytest.raises(SettingError, match="Drop reuse"):
         used(recurrent=True, reuse=2)

@@ -24,7 +24,7 @@ import taylorpg
 from taylorpg.sb3 import TaylorPPO, TaylorRecurrentPPO, TaylorTRPO
 from taylorpg.sb3.heads import standing_in
 from taylorpg.sb3.saturation import saturation_cost
-from taylorpg.settings import DiscountSettings
+from taylorpg.settings import DiscountSettings, LearnerConstants
 from taylorpg.targets.automatic import AutomaticDiscount
 
 torch.set_num_threads(1)
@@ -342,7 +342,20 @@ def test_saturation_costs_what_it_would_as_a_term_of_the_loss(task, bound):
     layer, units = policy.action_net, 500 * torch.randn(7, 64)
     cost = 0.01 * (layer(units).abs() - bound).relu().square().sum(axis=1).mean()
     (expected,) = torch.autograd.grad(cost, layer.weight)
-    with saturation_cost(policy, progress=0.5):
+    with saturation_cost(policy, 0.5, LearnerConstants()):
         (found,) = torch.autograd.grad(0 * layer(units).sum(), layer.weight)
     assert expected.any()
     torch.testing.assert_close(found, expected)
+
+
+def test_a_callbacks_change_to_the_returns_is_honoured_or_refused():
+    def raise_returns(model):
+        model.rollout_buffer.returns += 100
+
+    def value(*callbacks):
+        model = model_of(TaylorPPO, order=1, learning_rate=0.01).learn(128, callback=list(callbacks))
+        return model.policy.predict_values(torch.tensor(model._last_obs)).mean().item()
+
+    assert value(OnRolloutEnd(raise_returns)) > value() + 0.5
+    with pytest.raises(taylorpg.SettingError, match="or give gamma"):
+        TaylorPPO("MlpPolicy", make_vec_env(Tape, 2), **SMALL).learn(1, callback=OnRolloutEnd(raise_returns))

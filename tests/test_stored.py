@@ -15,7 +15,10 @@ from driving import ROOT, cli_json, parameters
 from safetensors.numpy import load_file
 
 import taylorpg
+from taylorpg.learners import make_learner
 from taylorpg.storage.run import RunFolder
+from taylorpg.storage.trees import by_path
+from taylorpg.training.state import load_state
 
 STORED = ROOT / "tests/stored"
 ANSWERS = json.loads((STORED / "answers-0.3.0.json").read_text())
@@ -50,10 +53,31 @@ def test_a_run_is_reported(name):
     assert "it has 768 of 1,024 steps" in page
 
 
-@pytest.mark.parametrize("name", FIXED_RUNS)
-def test_one_more_update_at_a_fixed_discount_is_the_one_that_0_3_0_made(name):
+@pytest.mark.parametrize("name", RUNS)
+def test_every_array_of_a_checkpoint_has_a_place_in_todays_state(name):
+    run = RunFolder(copy_of(name))
+    settings, checkpoint, architecture = (
+        run.read_settings(),
+        run.read_checkpoint(),
+        taylorpg.load(name).policy.architecture,
+    )
+    state = load_state(run, checkpoint, make_learner(architecture, settings), architecture, settings)
+    loaded = [array.tobytes() for array in by_path(state).values()]
+    lost = {path for path, array in checkpoint.tensors.items() if array.tobytes() not in loaded}
+    assert all(path.startswith("discount.evidence") for path in lost)
+
+
+def test_a_run_that_reuses_rollouts_carries_on():
+    agent = taylorpg.resume(copy_of("run-0.3.0-order1"), workers=1, progress=False, callback=lambda progress: False)
+    assert (agent.summary.restarted_episodes, agent.summary.unsaved_state) == (0, ("the learning rule of 0.3.0",))
+    before, theirs = (parameters(taylorpg.load(STORED / f"run-0.3.0-order1/{part}")) for part in (".", "next"))
+    assert np.corrcoef(parameters(agent) - before, theirs - before)[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("name", FIXED_RUNS[1:])
+def test_one_more_update_without_reuse_is_the_one_that_0_3_0_made(name):
     summary = taylorpg.resume(copy_of(name), workers=1, progress=False, callback=lambda progress: False).summary
-    assert (summary.restarted_episodes, summary.unsaved_state) == (0, ())
+    assert (summary.restarted_episodes, summary.unsaved_state) == (0, ("the learning rule of 0.3.0",))
     ours, theirs = (load_file(f"{folder}/agent.safetensors") for folder in (name, f"{name}/next"))
     for key in theirs:
         np.testing.assert_allclose(ours[key], theirs[key], atol=2e-5, err_msg=key)
@@ -68,6 +92,7 @@ def test_an_automatic_run_carries_on_to_its_end():
     before, evaluations = parameters(taylorpg.load(run.path)), run.evaluations.path.read_text()
     agent = taylorpg.resume(run.path, workers=1, progress=False)
     assert (agent.summary.resumed_from, agent.summary.steps, agent.summary.restarted_episodes) == (768, 1024, 0)
+    assert agent.summary.unsaved_state == ("the learning rule of 0.3.0",)
     assert 0 < np.abs(parameters(agent) - before).max() < np.inf
     rows = metrics(run.path)
     assert [row["update"] for row in rows] == list(range(1, 17))

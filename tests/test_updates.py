@@ -34,7 +34,7 @@ def test_all_that_lies_beyond_a_bound_is_one_outcome():
 
 def test_clipped_actions_give_the_same_gradient_with_less_noise():
     mean, std, bounds = 0.9, 0.5, np.array([[-1e18], [1]], "f")
-    actions = stats.norm(mean, std).ppf(np.linspace(0, 1, 4001)[1:-1, None]).astype("f")
+    actions = stats.norm(mean, std).ppf(np.linsscale(0, 1, 4001)[1:-1, None]).astype("f")
     rewards = np.minimum(actions[:, 0], 1) - np.minimum(actions, 1).mean()
 
     def gradients(bounds):
@@ -194,12 +194,11 @@ def test_the_actors_step_follows_the_kl():
 
 
 @pytest.mark.parametrize(
-    ("actions", "pace", "kl", "expected"),
-    [(1, 1, 0, 1.5), (1, 1.5, 0, 2), (1, 2, 0.07, 1.414), (1, 1, 0.16, 0.5), (17, 1, 0.1, 1), (17, 0.8, 0.05, 1)],
+    ("actions", "scale", "kl", "expected"),
+    [(1, 0.25, 0, 0.5), (1, 1.5, 0, 2), (1, 2, 0.08, 1.414), (1, 1, 0.16, 0.5), (17, 1, 0.1, 1), (17, 0.8, 0.05, 1)],
 )
-def test_the_pace_leaves_the_schedule_only_for_a_low_or_high_kl(actions, pace, kl, expected):
-    paces = [kl_adapted_scale(LearnerConstants(), actions, pace, kl, may_hurry) for may_hurry in (True, False)]
-    assert paces == pytest.approx([expected, min(expected, 1)], abs=0.005)
+def test_the_rate_leaves_the_schedule_only_for_a_low_or_high_kl(actions, scale, kl, expected):
+    assert kl_adapted_scale(LearnerConstants(), actions, scale, kl) == pytest.approx(expected, abs=0.005)
 
 
 def test_the_cosine_schedule():

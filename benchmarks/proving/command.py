@@ -15,7 +15,7 @@ from proving.shares import BUDGET_NAMES, PLAIN, USUAL, Cell
 from proving.store import FOLDER, Run, Store
 from proving.table import report
 from proving.tasks import Task, expand, find
-from taylorpg.cli.flags import _keyword as keyword
+from taylorpg.cli.flags import parse_keyword as keyword
 from taylorpg.errors import SettingError, TaylorPGError
 from taylorpg.settings import Settings
 from taylorpg.system.limits import usable_cores

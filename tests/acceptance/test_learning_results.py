@@ -6,6 +6,7 @@ from statistics import median
 import pytest
 from driving import ROOT, cli_json, python
 
+import taylorpg
 from taylorpg.storage.study import StudyFolder
 from taylorpg.suite import TASKS
 
@@ -38,9 +39,32 @@ def test_the_default_gets_nine_tenths_of_the_way_on_every_time_scale(name, steps
     assert scale.share(at_the_defaults(f"taylorpg.suite:{name}-v0", steps, 5)) >= 0.9
 
 
-@pytest.mark.parametrize(("task", "steps", "target"), [("Pendulum-v1", 100_000, -200), ("CartPole-v1", 50_000, 475)])
+@pytest.mark.parametrize(
+    ("task", "steps", "target"),
+    [
+        ("Pendulum-v1", 100_000, -200),
+        ("CartPole-v1", 50_000, 475),
+        ("taylorpg.suite:House-v0", 100_000, -22),
+        ("taylorpg.suite:Stockroom-v0", 100_000, -13_000),
+    ],
+)
 def test_short_runs_learn(task, steps, target):
     assert at_the_defaults(task, steps, 5) >= target
+
+
+@pytest.mark.parametrize("task", ["Pendulum-v1", "taylorpg.suite:House-v0", "CartPole-v1"])
+def test_a_run_that_is_extended_is_not_set_back(task):
+    first = taylorpg.train(task, steps=100_000, seed=400, out="run", progress=False).summary
+    played = taylorpg.evaluate("run", episodes=40).mean_return
+    seen = []
+
+    def watch(progress):
+        if progress.steps % 10_240 == 0:
+            seen.append(taylorpg.evaluate(progress.agent, episodes=40).mean_return)
+
+    last = taylorpg.resume("run", steps=200_000, progress=False, callback=watch).summary
+    print(first.final_return, last.final_return, played, seen)
+    assert min(seen) >= played - 0.15 * abs(played) and seen[-1] >= played - 0.03 * abs(played)
 
 
 def test_trpo_learns_to_run():

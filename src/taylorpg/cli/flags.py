@@ -39,7 +39,7 @@ def _widths(text: str) -> list[int]:
     return [int(width) for width in text.strip("[]").replace(",", " ").split()]
 
 
-def _keyword(text: str) -> tuple[str, Any]:
+def parse_keyword(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
         raise ValueError(f"write NAME=VALUE, such as g=9.81, not {text!r}")
@@ -57,7 +57,7 @@ _PARSERS: dict[type, dict[str, Any]] = {
     int: {"type": number, "metavar": "N"},
     float: {"type": number, "metavar": "X"},
     tuple: {"type": _widths, "metavar": "N,N"},
-    dict: {"type": _keyword, "metavar": "NAME=VALUE", "multiple": True},
+    dict: {"type": parse_keyword, "metavar": "NAME=VALUE", "multiple": True},
     list: {"metavar": "NAME(...)", "multiple": True},
     bool: {},
 }

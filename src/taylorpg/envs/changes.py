@@ -104,7 +104,7 @@ class Snapshot:
                 self._add_members(child)
 
     def _node(self, value: Any, path: Path) -> _Node:
-        if self.is_shared(value) or (is_plain_array(value) and not (value.flags.writeable and value.size)):
+        if self.is_shared(value) or _is_constant(value):
             return _Node(value, path)
         if self.items > MAX_ITEMS or len(path) > _MAX_DEPTH:
             return _Node(value, path, is_closed=True)
@@ -131,6 +131,13 @@ def _edits(node: _Node, now: dict[Any, Any] | None, encode: "_Encoder") -> Itera
         for key, member in now.items():
             if not _is_same(old := before.get(key, _ABSENT), member):
                 yield key, partial(encode.replacement, old, member)
+
+
+def _is_constant(value: Any, depth: int = 0) -> bool:
+    """Whether nothing in it can change, so that a large table of tuples costs no time to watch."""
+    if type(value) is tuple and depth < _MAX_DEPTH:
+        return all(type(item) in _ATOMS or (type(item) is tuple and _is_constant(item, depth + 1)) for item in value)
+    return is_plain_array(value) and not (value.flags.writeable and value.size)
 
 
 def _is_same(old: Any, new: Any) -> bool:

@@ -7,7 +7,7 @@ curve, as an order of the expansion is.
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 HORIZONS = 4.0 ** np.arange(8)
 GAMMAS = 1 - 1 / HORIZONS
@@ -28,14 +28,23 @@ def variance(array: ByRung) -> PerRung:
 
 
 class CentredErrors:
-    """TD errors for values that are known only up to a constant per rung; and that constant.
+    """TD errors for values that leave out the worth of a steady reward; and that reward's level, for each rung.
 
-    It is the one that gives the errors mean 0, which TD itself would take a whole horizon to find.
+    The level is the one that gives the errors mean 0, which TD itself would take a whole horizon to find (reward
+    centring: Naik and others, 2024). Where every episode terminates at `fixed_length`, the steady reward stops there
+    too. So a constant that is added to every reward changes no error, unless the policy can end an episode.
     """
 
-    def __init__(self, rewards: Float[np.ndarray, "time envs"], terminated: Bool[np.ndarray, "time envs"]) -> None:
+    def __init__(
+        self,
+        rewards: Float[np.ndarray, "time envs"],
+        terminated: Bool[np.ndarray, "time envs"],
+        steps: Int[np.ndarray, "time envs"],
+        fixed_length: int | None = None,
+    ) -> None:
         self._rewards, self._discounts = np.repeat(rewards[..., None], RUNGS, -1), GAMMAS * ~terminated[..., None]
-        self._leaks = 1 - self._discounts
+        self._steps, self._fixed_length = steps, fixed_length
+        self._leaks = np.tile(1 - GAMMAS, (*rewards.shape, 1)) if fixed_length else 1 - self._discounts
         self._mean_leak, self._rounding = mean(self._leaks), 1e-9 * np.abs(rewards).mean()
 
     def __call__(self, values: ByRung, next_values: ByRung) -> tuple[ByRung, PerRung]:
@@ -45,6 +54,11 @@ class CentredErrors:
         # Equal rewards leave only rounding, which standardising would blow up into a signal.
         errors[..., np.flatnonzero(mean(np.abs(errors)) <= self._rounding)] = 0
         return errors, level
+
+    def uncentred(self, values: ByRung, next_values: ByRung) -> Float[np.ndarray, "2 time envs rungs"]:
+        """Both, with the steady reward's worth put back."""
+        left = (self._fixed_length or np.inf) - np.stack([self._steps, self._steps + 1])
+        return np.stack([values, next_values]) + self(values, next_values)[1] * (1 - GAMMAS ** left[..., None])
 
 
 def rung_advantages(
@@ -84,3 +98,8 @@ def ladder_weights(shares: PerRung, t: Float[np.ndarray, " delays"]) -> Float[np
 def ladder_horizon(shares: PerRung) -> float:
     """The horizon of the last rung with a whole share, moved on geometrically by the parts of shares above it."""
     return float(HORIZONS[1] ** (shares.sum() - 1))
+
+
+def shares_up_to(horizon: float) -> PerRung:
+    """The shares that have that horizon."""
+    return np.clip(np.log(max(horizon, 1)) / np.log(HORIZONS[1]) + 1 - np.arange(RUNGS), 0, 1)

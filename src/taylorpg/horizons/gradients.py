@@ -38,7 +38,7 @@ def signal_and_noise(gradients: Float[np.ndarray, "groups curves parameters"]) -
     return np.stack([mean @ mean.T - noise, noise]) * (len(gradients) > 1)
 
 
-def blend(old: np.ndarray, new: np.ndarray, newest: float, count: np.ndarray) -> np.ndarray:
+def blend(old: np.ndarray, new: np.ndarray, newest: float, count: np.ndarray | int) -> np.ndarray:
     """A running mean of `count` values with one more, which forgets once that would weigh less than `newest`."""
     return old + max(newest, 1 / (count + 1)) * (new - old)
 

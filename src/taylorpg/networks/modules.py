@@ -82,12 +82,13 @@ class Network:
         head = Layer(np.ascontiguousarray(weights.T, np.float32), biases.astype(np.float32))
         return replace(self, transposed=self.transposed._replace(head=head))
 
-    def ignoring(self, inputs: Bool[np.ndarray, " inputs"]) -> "Network":
-        """With no weight on these of the first dense layer's inputs, until it learns some."""
-        parameters = self.for_numpy()
-        parameters["weight0"] = parameters["weight0"].copy()
-        parameters["weight0"][: len(inputs)][inputs] = 0
-        return self.with_parameters(parameters)
+    def reading(self, scale: Float[np.ndarray, " inputs"], shift: Float[np.ndarray, " inputs"]) -> "Network":
+        """The network that gives for x what this one gives for scale · x + shift, on the first dense layer's inputs."""
+        parameters, first = self.for_numpy(), slice(len(scale))
+        weight = parameters["weight0"].copy()
+        bias = parameters["bias0"] + shift @ weight[first]
+        weight[first] *= scale[:, None]
+        return self.with_parameters(parameters | {"weight0": weight, "bias0": bias})
 
 
 class Reading(NamedTuple):

@@ -10,14 +10,13 @@ from stable_baselines3.common.save_util import load_from_zip_file
 
 from taylorpg.errors import SettingError
 from taylorpg.estimators import Weighting
-from taylorpg.expansion import DEFAULT_GAMMA, DEFAULT_ORDER, Expansion, default_gamma_prime
+from taylorpg.expansion import DEFAULT_GAMMA, Expansion
 from taylorpg.sb3.buffer import TaylorBuffer, as_taylor_buffer
 from taylorpg.sb3.critics import Critic, LadderCritic, OrderCritic
 from taylorpg.sb3.reading import Reader
 from taylorpg.sb3.saving import KEY, OPTIMISER, migrate_parameters
-from taylorpg.settings import AUTO
-
-_FIXING = ("gamma", "gamma_prime", "order", "weighting", "weight_order")
+from taylorpg.settings import AUTO, DiscountSettings
+from taylorpg.settings.groups import FIXING_SETTINGS
 
 
 class TaylorAlgorithm(OnPolicyAlgorithm):
@@ -54,7 +53,7 @@ class TaylorAlgorithm(OnPolicyAlgorithm):
         if gamma_prime is not None:
             Expansion(given.get("gamma", DEFAULT_GAMMA), gamma_prime, 0)
         self.automatic = not is_fixed and "gamma" not in given
-        self.gamma_prime, self.order, self._order_given = gamma_prime, order, bool(order)
+        self.gamma_prime, self.order = gamma_prime, order
         self.weighting, self.weight_order = weighting or "uniform", weight_order
         self._episode_steps = np.zeros(0, int)
         self._weight_sum, self._weight_count = 0.0, 0
@@ -63,7 +62,7 @@ class TaylorAlgorithm(OnPolicyAlgorithm):
     @classmethod
     def load(cls, *args: Any, **kwargs: Any) -> Any:
         changed = kwargs.keys() | (kwargs.get("custom_objects") or {}).keys()
-        if changed.intersection(_FIXING):
+        if changed.intersection({"gamma", *FIXING_SETTINGS}):
             kwargs["automatic"] = False
         return super().load(*args, **kwargs)
 
@@ -96,15 +95,16 @@ class TaylorAlgorithm(OnPolicyAlgorithm):
         if self.gamma_prime is None and self.order is not None and self.num_timesteps:
             # Only 0.2.0 saved a model with an order and without its γ', and this is the one that it had.
             self.gamma_prime = max(self.gamma, 0.999)
-        if self.gamma_prime is None:
-            self.gamma_prime = default_gamma_prime(
-                self.gamma, self._time_limit(), order_given=self._order_given, weighted=self.weighting != "uniform"
-            )
-        if self.order is None:
-            self.order = DEFAULT_ORDER if self.gamma < 1 else 0
-        if self.order != 0 or self.weighting != "uniform" or self.weight_order is not None:
-            Expansion(0, self.gamma_prime, self.order)
-            self._step_weighting()
+        # A loaded model's γ may have been raised past its γ', and at 1 it leaves nothing to reach for.
+        settings = DiscountSettings(
+            gamma=self.gamma,
+            gamma_prime=None if self.gamma_prime is None else max(self.gamma, self.gamma_prime),
+            order=0 if self.gamma == 1 else self.order,
+            weighting=self.weighting,
+            weight_order=self.weight_order,
+        ).for_time_limit(self._time_limit())
+        self.gamma_prime = settings.gamma_prime if self.gamma_prime is None else self.gamma_prime
+        self.order = settings.order if self.order is None else self.order
 
     def _time_limit(self) -> int | None:
         # A TimeLimit round a task that has no spec keeps its number nowhere public, and a VecEnv need not answer.
@@ -119,6 +119,8 @@ class TaylorAlgorithm(OnPolicyAlgorithm):
             self.critic.start_rollout()
         if not super().collect_rollouts(env, callback, rollout_buffer, *args, **kwargs):
             return False
+        if self.critic and not np.array_equal(rollout_buffer.returns, self.critic.returns, equal_nan=True):
+            self.critic.take_edits(rollout_buffer.returns)
         rollout_buffer.weights = self._weights(rollout_buffer.episode_starts)
         return True
 

@@ -10,14 +10,15 @@ import numpy as np
 from jaxtyping import Float
 from threadpoolctl import threadpool_limits
 
+from taylorpg.errors import SettingError
 from taylorpg.estimators import advantages
-from taylorpg.estimators.ladder import RUNGS, ladder_horizon
+from taylorpg.estimators.ladder import RUNGS
 from taylorpg.expansion import Expansion
 from taylorpg.sb3.heads import CriticHeads, set_layer
 from taylorpg.sb3.reading import Reader
 from taylorpg.sb3.saturation import saturation_cost
-from taylorpg.sb3.saving import as_tensors, from_tensors
-from taylorpg.settings import DiscountSettings, HorizonConstants, LearnerConstants
+from taylorpg.sb3.saving import as_tensors, from_tensors, migrate_ladder
+from taylorpg.settings import Settings
 from taylorpg.targets.automatic import AutomaticDiscount, nearest_rung
 from taylorpg.targets.rule import Experience, breaks, critic_metrics
 
@@ -36,6 +37,10 @@ class Critic(ABC):
     @abstractmethod
     def estimate(self, dones: np.ndarray, steps: Any) -> None:
         """Fill in the model's buffer."""
+
+    @abstractmethod
+    def take_edits(self, returns: Float[np.ndarray, "time envs"]) -> None:
+        """The buffer's returns, which a callback has changed since `estimate`."""
 
     @abstractmethod
     def _hand_back(self) -> None:
@@ -70,10 +75,12 @@ class Critic(ABC):
 
     def _fits(self, saved: dict[str, Any] | None) -> bool:
         return bool(
-            saved and saved.keys() == self.saved().keys() and len(saved["heads"]["bias"]) == len(self.heads.bias)
+            saved
+            and ("ladder" in saved) == ("ladder" in self.saved())
+            and len(saved["heads"]["bias"]) == len(self.heads.bias)
         )
 
-    def experience(self, dones: np.ndarray, steps: Any, time_limit: int | None = None) -> Experience:
+    def experience(self, dones: np.ndarray, steps: Any) -> Experience:
         model, buffer, reader = self._model, self._model.rollout_buffer, Reader(self._model)
         truncated = np.zeros(buffer.rewards.shape, bool)
         for place in self._finals:
@@ -95,7 +102,7 @@ class Critic(ABC):
             features,
             finals,
             weights,
-            time_limit,
+            None,
             progress,
             reader.linearised,
         )
@@ -114,6 +121,7 @@ class Critic(ABC):
             targets[..., shown],
         )
         buffer.head_values, buffer.head_targets = map(buffer.swap_and_flatten, (values, targets))
+        self.returns = buffer.returns.copy()
 
 
 class OrderCritic(Critic):
@@ -146,6 +154,10 @@ class OrderCritic(Critic):
         model.rollout_buffer.higher_terms = model.rollout_buffer.swap_and_flatten(found.terms.astype(np.float32))[:, 1:]
         self._metrics = {k: v for k, v in critic_metrics(seen.values, targets).items() if k != "value_loss"}
 
+    def take_edits(self, returns: Float[np.ndarray, "time envs"]) -> None:
+        buffer = self._model.rollout_buffer
+        buffer.head_targets[:, :1] = buffer.swap_and_flatten(np.asarray(returns))
+
     def _hand_back(self) -> None:
         weights, biases = self.heads.arrays
         set_layer(self._model.policy.value_net, weights[:, :1], biases[:1])
@@ -156,15 +168,15 @@ class LadderCritic(Critic):
 
     def __init__(self, model: Any) -> None:
         super().__init__(model, RUNGS)
-        # The trainer's short traces trust the critic more than the parent's deserves.
-        self._rule = AutomaticDiscount(
-            DiscountSettings(lam=model.gae_lambda), HorizonConstants(), least_critic_lam=model.gae_lambda
-        )
-        self.state, self._time_limit, self._level = self._rule.initial_state(model.n_envs), 0, 0.0
+        # The trainer's short trace trusts the critic more than the parent's deserves.
+        settings = Settings.from_mapping({"lam": model.gae_lambda, "constants": {"short_lam": model.gae_lambda}})
+        self._rule = AutomaticDiscount(settings.discount, settings.constants.horizon)
+        self._constants = settings.constants.learner
+        self.state, self._level = self._rule.initial_state(model.n_envs), 0.0
 
     @property
     def horizon(self) -> float:
-        return ladder_horizon(self.state.shares)
+        return self.state.reach
 
     @property
     def expansion(self) -> Expansion:
@@ -178,7 +190,7 @@ class LadderCritic(Critic):
         progress = min(1 - model._current_progress_remaining, 0.999)
         with (
             super().training(),
-            saturation_cost(model.policy, progress, LearnerConstants()) if is_ppo else contextlib.nullcontext(),
+            saturation_cost(model.policy, progress, self._constants) if is_ppo else contextlib.nullcontext(),
         ):
             yield
 
@@ -193,14 +205,13 @@ class LadderCritic(Critic):
         self._reward_units.append(1.0 if normaliser is None else float(normaliser.unnormalize_reward(np.ones(()))))
 
     def estimate(self, dones: np.ndarray, steps: Any) -> None:
-        self._time_limit = max([self._time_limit, *(int(steps[place]) + 1 for place in self._finals)])
-        seen = self.experience(dones, steps, self._time_limit or None)
+        seen = self.experience(dones, steps)
         seen = seen._replace(rewards=seen.rewards * np.array(self._reward_units)[:, None])
         before = self.state
         # On a busy machine BLAS's threads only wait for each other.
         with threadpool_limits(1, user_api="blas"):
             self.state, targets = self._rule.estimate(before, seen)
-        self._level = float(self._rule.plain_values(before._replace(shares=self.state.shares), seen)[0].mean())
+        self._level = float(self._rule.plain_values(self.state._replace(scales=before.scales), seen)[0].mean())
         assert targets.head
         set_layer(self.heads, *targets.head)
         values = seen.features @ targets.head[0] + targets.head[1]
@@ -214,11 +225,17 @@ class LadderCritic(Critic):
             self._model.policy.value_net, weights[:, rung] * scale / unit, (biases[rung] * scale + self._level) / unit
         )
 
+    def take_edits(self, returns: Float[np.ndarray, "time envs"]) -> None:
+        raise SettingError(
+            "A callback changed rollout_buffer.returns, but the automatic horizon has a return for each of its "
+            "discounts. Change the rewards in a wrapper, or give gamma."
+        )
+
     def saved(self) -> dict[str, Any]:
-        return super().saved() | {"ladder": as_tensors(self.state), "time_limit": self._time_limit}
+        return super().saved() | {"ladder": as_tensors(self.state)}
 
     def restore(self, saved: dict[str, Any] | None) -> None:
         super().restore(saved)
-        self.state, self._time_limit = self._rule.initial_state(self._model.n_envs), 0
+        self.state = self._rule.initial_state(self._model.n_envs)
         if saved and self._fits(saved):
-            self.state, self._time_limit = from_tensors(self.state, saved["ladder"]), saved["time_limit"]
+            self.state = from_tensors(self.state, migrate_ladder(saved["ladder"]))

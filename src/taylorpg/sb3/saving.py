@@ -16,9 +16,15 @@ def as_tensors(state: Any) -> Any:
 
 
 def from_tensors(like: Any, saved: Any) -> Any:
+    """What was not saved is as in `like`."""
     if isinstance(like, tuple):
-        return type(like)(*(from_tensors(getattr(like, name), saved[name]) for name in like._fields))  # type: ignore[attr-defined]
-    return saved.cpu().numpy().copy()
+        return like._replace(**{k: from_tensors(getattr(like, k), saved[k]) for k in like._fields if k in saved})  # type: ignore[attr-defined]
+    return saved.item() if isinstance(like, int) else saved.cpu().numpy().copy()
+
+
+def migrate_ladder(saved: dict[str, Any]) -> dict[str, Any]:
+    """0.3.0 kept the shares at the top, beside evidence of a kind that is no longer used."""
+    return saved if "horizon" in saved else saved | {"horizon": {"shares": saved["shares"]}}
 
 
 def migrate_parameters(parameters: dict[str, Any], policy: Any) -> dict[str, Any]:

@@ -11,59 +11,76 @@ from taylorpg.settings.fields import checked_number
 
 @dataclass(frozen=True)
 class LearnerConstants:
-    low_kl: float = 0.035
-    high_kl: float = 0.04
+    """docs/method.md gives the reason for each."""
+
+    least_updates: int = 96
+    """The default rollout is halved until the run has this many updates."""
+    reused_rollouts: int = 4
+    recent_part: int = 3
+    """Reuse begins once the earlier rollouts lie within the last part in this many of the run so far."""
+    largest_weight: float = 2.0
+    """Of a reused sample, by importance sampling."""
+    target_kl: float = 0.04
     kl_per_action: float = 0.008
+    """The KL sums over an action's entries, so with many it may pass the target, up to this for each."""
     top_rate: float = 2.0
+    """The actor's highest multiple of the scheduled learning rate, and the most that one update changes that by."""
     critic_rate: float = 2.0
-    schedules_std: bool = True
-    first_std_rate: float = 0.1
-    last_std_rate: float = 0.9
-    settling_updates: int = 10
+    """The critic's multiple."""
     usual_inputs: int = 36
+    """A first layer with this many inputs takes the rate as it is. With 0, so does any."""
+    first_spread: float = 0.4
+    """The first standard deviation of what each unit of the first layer is given. With 0, the usual gain of √2."""
     total_std: float = 2.4
     least_std: float = 0.3
-    first_spread: float = 0.4
-    normalises_critic: bool = True
-    clips_actions: bool = True
+    """The actions' first standard deviations add up to at most `total_std`, but each is at least this."""
+    schedules_std: bool = True
+    settling_steps: int = 40_000
+    """The standard deviations learn at the whole rate for this long, and then at a rate that rises from 0."""
     saturation_cost: float = 0.01
     mean_margin: float = 0.5
+    """How far a mean may lie outside the action's bounds at no cost, in units in which those are ±1."""
     first_logit_bound: float = 2.0
-    reused_rollouts: int = 4
-    reused_steps: int = 16_384
-    recent_part: int = 3
-    largest_weight: float = 2.0
+    stale_ratio: float = 5.0
+    """An observed number whose recent spread is this many times smaller than its whole one is scaled anew."""
+    normalises_critic: bool = True
+    clips_actions: bool = True
+    """Whether all actions beyond a bound count as one outcome."""
 
     def logit_bound(self, progress: Any) -> Any:
+        """How large a logit may be at no cost. It widens as the run ends."""
         return self.first_logit_bound / (1 - progress)
 
 
 @dataclass(frozen=True)
 class HorizonConstants:
+    memory: int = 16_384
+    """The steps over which gradients are averaged, and in which a share falls by a factor of at most e."""
+    enough: float = 2.0
+    """The ratio of signal to noise that earns a band its whole share."""
+    patience: float = 0.1
+    """How much the gradient below a band counts towards that signal."""
+    within_episodes: bool = True
+    first_horizon: float = 150.0
+    """The first cap, where the policy can end an episode."""
     short_lam: float = 0.8
     long_lam: float = 0.99
     critic_trace: float = 8.0
-    least_long_share: float = 0.1
-    quiet: float = 0.4
+    """The critic's longest trace is a rung's horizon over this."""
     refits: int = 3
-    shrink: float = 1.5
-    least_step: float = 0.1
     ridge: float = 0.03
+    shrink: float = 1.5
+    """A refit moves a rung only as far as its fit is above this many times the noise between environments."""
+    least_step: float = 0.1
+    """How far a rung with no share moves towards its targets."""
     newest_scale: float = 0.3
-    enough_correlation: float = 0.3
-    enough_signal: float = 4.0
-    doubt: float = 0.7
-    first_cap: float = 0.15
-    least_cap: float = 150.0
-    newest_forecast: float = 0.2
-    newest_gradient: float = 0.1
+    """The weight of the newest targets in PopArt's variance."""
 
 
 LEARNERS = {
     "adaptive": LearnerConstants(),
     "classic": LearnerConstants(
-        low_kl=0.0,
-        high_kl=math.inf,
+        target_kl=math.inf,
         top_rate=1.0,
         critic_rate=1.0,
         schedules_std=False,
@@ -74,7 +91,17 @@ LEARNERS = {
         clips_actions=False,
         saturation_cost=0.0,
         reused_rollouts=1,
+        least_updates=0,
+        stale_ratio=math.inf,
     ),
+}
+
+
+_RANGES = {
+    **dict.fromkeys(("short_lam", "long_lam", "least_step", "newest_scale"), (0, 1)),
+    **dict.fromkeys(("memory", "top_rate", "first_horizon", "reused_rollouts"), (1, 10**9)),
+    "least_std": (1e-4, 100),
+    "stale_ratio": (1, math.inf),
 }
 
 
@@ -100,7 +127,8 @@ class Constants(NamedTuple):
 
 def _checked(name: str, value: Any, kind: type) -> Any:
     if kind is not bool:
-        return checked_number(name, value, kind, 0, 10**9 if kind is int else math.inf)
+        low, high = _RANGES.get(name, (0, 10**9 if kind is int else math.inf))
+        return checked_number(name, value, kind, low, high)
     if not isinstance(value, bool):
         raise SettingError(f"{name} must be true or false, not {value!r}.")
     return value

@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from taylorpg.errors import SettingError, suggest
-from taylorpg.settings.constants import LEARNERS, Constants
+from taylorpg.settings.constants import Constants
 from taylorpg.settings.groups import (
+    SHORTEST_ROLLOUT,
     USUAL_LOG_STD,
     DiscountSettings,
     NetworkSettings,
@@ -71,8 +72,12 @@ class Settings:
             )
             for name, group in _GROUPS.items()
         }
+        optimiser = groups["optimiser"]
+        constants = Constants.of(optimiser.learner, optimiser.constants).learner
+        shortest = max(SHORTEST_ROLLOUT, -(-(optimiser.minibatch or 0) // groups["run"].envs))
+        groups["run"] = groups["run"].for_updates(constants.least_updates, shortest)
         # A value that does not follow the task is stored.
-        if LEARNERS[groups["optimiser"].learner].total_std == math.inf and groups["network"].log_std is None:
+        if constants.total_std == math.inf and groups["network"].log_std is None:
             groups["network"] = replace(groups["network"], log_std=USUAL_LOG_STD)
         sequence = groups["network"].recurrent and groups["run"].sequence
         return cls(**groups | {"optimiser": groups["optimiser"].for_batch(groups["run"].batch, bool(sequence))})

@@ -6,12 +6,13 @@ from typing import Any
 
 from taylorpg.errors import SettingError
 from taylorpg.estimators import WEIGHTINGS, Weighting
-from taylorpg.estimators.ladder import HORIZONS, RUNGS
+from taylorpg.estimators.ladder import RUNGS
 from taylorpg.expansion import DEFAULT_GAMMA, DEFAULT_ORDER, Expansion, default_gamma_prime
 from taylorpg.settings.constants import LEARNERS, Constants
 from taylorpg.settings.fields import AUTO, Group, setting
 
 USUAL_LOG_STD = -0.5
+SHORTEST_ROLLOUT, LONGEST_ROLLOUT = 32, 512
 MINIBATCH, RECURRENT_MINIBATCH = 128, 512
 SHORTEST_SEQUENCE, LONGEST_SEQUENCE = 8, 64
 # Giving any of these asks for a fixed discount.
@@ -35,7 +36,9 @@ class RunSettings(Group):
     steps: int = setting(1_000_000, int, "Environment steps, rounded up to whole updates.", 1, 10**12)
     seed: int = setting(0, int, "The same seed gives the same run.", 0, 2**63 - 1)
     envs: int = setting(8, int, "Environments: copies of the task.", 1, 4096)
-    rollout: int = setting(512, int, "Steps per environment per update.", 1, 10**6)
+    rollout: int = setting(
+        None, int, "Steps per environment per update. Default: 512, or fewer in a short run.", 1, 10**6
+    )
     workers: int | None = setting(None, int, "Processes that collect. Default: the usable cores.", 1, 1024)
     eval_every: int | None = setting(
         None, int, "Steps between evaluations, of which the best agent is kept.", 1, 10**12
@@ -46,6 +49,13 @@ class RunSettings(Group):
         None, int, "Where those episodes are stopped. Default: at their end.", 1, 10**12
     )
     tensorboard: bool = setting(False, bool, "Also write the metrics for TensorBoard.")
+
+    def for_updates(self, least: int, shortest: int) -> "RunSettings":
+        """With `rollout` filled in: the longest power of two that gives `least` updates, within the limits."""
+        rollout = LONGEST_ROLLOUT
+        while rollout // 2 >= shortest and self.steps < least * self.envs * rollout:
+            rollout //= 2
+        return replace(self, rollout=self.rollout or rollout)
 
     @property
     def batch(self) -> int:
@@ -88,7 +98,7 @@ class DiscountSettings(Group):
         None, float, "γ', the discount to reach for. Default: 1, or 1 − 1/T for a short task or a weighting.", 0, 1
     )
     order: int | None = setting(
-        None, int, f"K, the order of the expansion; 0 is ordinary PPO or TRPO. Default: {DEFAULT_ORDER}.", 0, 1000
+        None, int, f"K, the order of the expansion; 0 is a plain γ. Default: {DEFAULT_ORDER}.", 0, 1000
     )
     lam: float | str = setting(AUTO, float, "λ, as in GAE, or auto to let the run's data choose.", 0, 1, word=AUTO)
     advantage: str = setting(
@@ -157,7 +167,7 @@ class DiscountSettings(Group):
 
     def describe(self) -> str:
         if self.is_automatic:
-            return f"an automatic horizon, from 1 to {HORIZONS[-1]:,.0f} steps"
+            return "an automatic horizon"
         expansion = self.expansion
         line = (
             f"γ = {expansion.gamma:.10g}, γ' = {expansion.gamma_prime:.10g}, "

@@ -16,6 +16,7 @@ _FORMAT_2_PATHS = (
     (r"\.cell\.", ".gru."),
     (r"\.wild_share$", ".outlier_share"),
     (r"^pace$", "rate_scale"),
+    (r"^discount\.shares$", "discount.horizon.shares"),
     (r"^earlier\.", "history."),
     (r"^(?=actor|critic|rate_scale|history|observations|masked|discount)", "learner."),
 )
@@ -34,6 +35,13 @@ def migrate_checkpoint(
         return dict(tensors)
     old = tensors if info["format"] == 2 else _format_1_as_2(tensors, info, initial)
     return dict(initial) | {_path_in_format_3(path): array for path, array in old.items()}
+
+
+def learnt_by_another_rule(info: Mapping[str, Any]) -> bool:
+    """Whether a checkpoint's settings now learn otherwise. Format 2 stored no constants, and its rules have changed."""
+    stored = info["settings"]
+    is_adaptive = stored.get("learner") == '"adaptive"' or stored.get("reuse", "1") != "1"
+    return info["format"] == 2 and (is_adaptive or stored["gamma"] == '"auto"')
 
 
 def _path_in_format_3(path: str) -> str:

@@ -15,7 +15,7 @@ from taylorpg.storage.results import FINISHED, Result
 from taylorpg.storage.study import Entry, StudyFolder
 from taylorpg.study.plan import Cell, Plan
 
-REVISION = 4
+REVISION = 5
 """Raise this whenever a default changes, or the same settings come to learn something else."""
 
 # Never add to these. Any other setting enters a key only when it is not at its default, so a new one changes none.

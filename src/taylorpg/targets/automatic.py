@@ -1,4 +1,4 @@
-"""gamma "auto": the critic learns every rung of a ladder, and the actor heeds the bands that the data bear out."""
+"""gamma "auto": the critic learns every rung of a ladder, and the actor heeds the bands that earn their share."""
 
 from typing import ClassVar, NamedTuple
 
@@ -9,21 +9,22 @@ from taylorpg.estimators.ladder import (
     GAMMAS,
     HORIZONS,
     RUNGS,
+    ByRung,
     CentredErrors,
     PerRung,
     ladder_horizon,
     mean,
     rung_advantages,
     rung_weights,
-    variance,
 )
 from taylorpg.expansion import Expansion
-from taylorpg.horizons.choice import choose_shares
-from taylorpg.horizons.evidence import BandEvidence
-from taylorpg.horizons.gradients import linear_gradients, ratio, signal_and_noise
+from taylorpg.horizons.choice import Horizon, longest_horizon
+from taylorpg.horizons.episodes import EpisodeLengths
+from taylorpg.horizons.gradients import linear_gradients, ratio
+from taylorpg.horizons.trace import TraceEvidence
 from taylorpg.settings import AUTO, DiscountSettings, HorizonConstants
 from taylorpg.targets.popart import popart
-from taylorpg.targets.refit import LinearValues, least_squares_refit
+from taylorpg.targets.refit import Fit, LinearValues, least_squares_refit
 from taylorpg.targets.rule import Experience, Targets, critic_metrics
 
 # A reward counts as at most this many times the largest before it, so that one outlier cannot swamp the values.
@@ -35,58 +36,72 @@ class LadderState(NamedTuple):
     scales: PerRung
     """The unit of each of the critic's outputs."""
     peak_reward: Float[np.ndarray, ""]
-    shares: PerRung
-    evidence: BandEvidence
+    lengths: EpisodeLengths
+    horizon: Horizon
+    trace: TraceEvidence
+
+    @property
+    def reach(self) -> float:
+        """The horizon in steps."""
+        return min(ladder_horizon(self.horizon.shares), self.lengths.fixed_length or np.inf)
 
 
 class AutomaticDiscount:
     SCALES: ClassVar[tuple[str, ...]] = ("scales",)
 
-    def __init__(self, settings: DiscountSettings, constants: HorizonConstants, least_critic_lam: float = 0.0) -> None:
+    def __init__(self, settings: DiscountSettings, constants: HorizonConstants) -> None:
         self._constants = constants
         self._lams = [constants.short_lam, constants.long_lam] if settings.lam == AUTO else [float(settings.lam)]
-        self._critic_lams = np.maximum(
-            max(constants.short_lam, least_critic_lam), 1 - constants.critic_trace / HORIZONS
-        )
 
     def initial_state(self, num_envs: int) -> LadderState:
-        return LadderState(np.zeros(RUNGS), np.zeros(()), np.ones(RUNGS), BandEvidence.empty())
+        return LadderState(np.zeros(RUNGS), np.zeros(()), EpisodeLengths(), Horizon.longest(), TraceEvidence.empty())
 
     def estimate(self, state: LadderState, experience: Experience) -> tuple[LadderState, Targets]:
-        constants = self._constants
+        new = experience.newest
         largest = _OUTLIER * (state.peak_reward or np.quantile(np.abs(experience.rewards), 0.9)) or np.inf
         rewards = experience.rewards.clip(-largest, largest)
-        model, weights = LinearValues(experience, rewards), experience.head_weights * state.scales
-        (values, errors), new = model(weights), experience.newest
-        residuals, *traces = rung_advantages(errors, experience.ended, [self._critic_lams, *self._lams])
-        (whole,) = rung_advantages(errors[new], experience.ended[new], [1.0])
-        short, long = traces[0], traces[-1]
-        quietness = (ratio(variance(short[new]), variance(long[new])) - constants.quiet) / constants.quiet
-        long_share = np.clip(quietness, constants.least_long_share, 1)
-        gains = short[new] + long_share * (long[new] - short[new])
-        gradients = signal_and_noise(linear_gradients(*experience.linearised(), gains))
-        predicted, fresh_residuals = values[new] - mean(values[new]), residuals[new]
-        evidence = state.evidence.updated(predicted, predicted + whole, gradients, experience, constants)
-        shares = choose_shares(evidence, experience.time_limit, experience.progress, constants)
+        lengths = state.lengths.updated(experience.steps[new], experience.terminated[new], experience.truncated[new])
+        model, weights = LinearValues(experience, rewards, lengths.fixed_length), experience.head_weights * state.scales
+        values, errors = model(weights)
 
-        steps = np.maximum(shares, constants.least_step)
-        if not experience.reuses_whole_episodes:
-            start = weights, values, residuals
-            weights, values, residuals = least_squares_refit(model, start, self._critic_lams, steps, constants)
-        mixture = rung_weights(shares)
-        advantages = short @ (mixture * (1 - long_share)) + long @ (mixture * long_share)
+        long_share = state.trace.share
+        critic_lams = self._critic_lams(long_share)
+        residuals, *traces = rung_advantages(errors, experience.ended, [critic_lams, *self._lams])
+        short, long = traces[0], traces[-1]
+        state = self._with_evidence(state._replace(lengths=lengths), experience, short[new], long[new])
+        shares = state.horizon.shares
+        advantages = (short + long_share * (long - short)) @ rung_weights(shares)
+
+        # A rung that the actor ignores still learns, slowly, so that it can earn its share back.
+        steps = np.maximum(shares, self._constants.least_step)
+        refit = least_squares_refit(model, Fit(weights, values, residuals), critic_lams, steps, self._constants)
+        newest = self._constants.newest_scale if state.scales.any() else 1.0
         scales, targets, head = popart(
-            values + steps * residuals,
-            weights,
-            -model.centre @ weights,
-            state.scales,
-            constants.newest_scale,
-            state.evidence.updates,
+            refit.values + steps * refit.residuals, refit.weights, -model.centre @ refit.weights, state.scales, newest
         )
-        metrics = critic_metrics(ratio(predicted, scales), ratio(predicted + fresh_residuals, scales))
-        metrics |= {"horizon": ladder_horizon(shares)} | {f"share_{rung}": shares[rung] for rung in range(RUNGS)}
-        state = LadderState(scales, np.abs(rewards).max(initial=state.peak_reward), shares, evidence)
+
+        predicted = values[new] - mean(values[new])
+        metrics = critic_metrics(ratio(predicted, scales), ratio(predicted + residuals[new], scales))
+        metrics |= {"horizon": state.reach} | {f"share_{rung}": shares[rung] for rung in range(RUNGS)}
+        metrics |= {"long_trace_share": long_share} if len(self._lams) > 1 else {}
+        state = state._replace(scales=scales, peak_reward=np.abs(rewards).max(initial=state.peak_reward))
         return state, Targets(ratio(advantages - advantages.mean(), advantages.std()), targets, metrics, head)
+
+    def _with_evidence(self, state: LadderState, experience: Experience, short: ByRung, long: ByRung) -> LadderState:
+        """The horizon is judged by the long trace, which leans on real rewards more than on the critic."""
+        constants, linearised, trace = self._constants, experience.linearised(), state.trace
+        if len(self._lams) > 1:
+            added = (long - short) @ rung_weights(state.horizon.shares)
+            trace = trace.updated(linear_gradients(*linearised, added[..., None]))
+        cap = longest_horizon(state.lengths, experience.time_limit, experience.progress, constants)
+        horizon = state.horizon.updated(linear_gradients(*linearised, long), long[..., 0].size, cap, constants)
+        return state._replace(horizon=horizon, trace=trace)
+
+    def _critic_lams(self, long_share: float) -> PerRung:
+        """From the short λ to one whose trace is a set part of each horizon, as far as the long trace is of use."""
+        short = self._constants.short_lam
+        long = np.maximum(short, 1 - self._constants.critic_trace / HORIZONS)
+        return 1 - (1 - short) ** (1 - long_share) * (1 - long) ** long_share
 
     def expansion(self, state: LadderState) -> Expansion:
         gamma = GAMMAS[nearest_rung(state)]
@@ -94,9 +109,9 @@ class AutomaticDiscount:
 
     def plain_values(self, state: LadderState, experience: Experience) -> Float[np.ndarray, "2 time envs"]:
         values = np.stack([experience.values, experience.next_values()]) * state.scales
-        _, level = CentredErrors(experience.rewards, experience.terminated)(*values)
-        return (values + level)[..., nearest_rung(state)]
+        errors = CentredErrors(experience.rewards, experience.terminated, experience.steps, state.lengths.fixed_length)
+        return errors.uncentred(*values)[..., nearest_rung(state)]
 
 
 def nearest_rung(state: LadderState) -> int:
-    return round(state.shares.sum()) - 1
+    return round(state.horizon.shares.sum()) - 1

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from taylorpg.estimators.ladder import ByRung, PerRung, mean, variance
-from taylorpg.horizons.gradients import blend, ratio
+from taylorpg.horizons.gradients import ratio
 
 
 class Standardised(NamedTuple):
@@ -21,12 +21,11 @@ def popart(
     biases: PerRung,
     scales: PerRung,
     newest: float,
-    updates: np.ndarray,
 ) -> Standardised:
     """Targets (y − μ) / σ and a head W / σ, (b − μ) / σ, for the targets' mean μ and running variance σ².
 
     That head gives the same values as `weights` and `biases`, which are in the task's own units.
     """
     level = mean(targets)
-    scales = np.sqrt(blend(scales**2, variance(targets), newest, updates))
+    scales = np.sqrt(scales**2 + newest * (variance(targets) - scales**2))
     return Standardised(scales, ratio(targets - level, scales), (ratio(weights, scales), ratio(biases - level, scales)))

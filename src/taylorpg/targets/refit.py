@@ -1,5 +1,7 @@
 """The critic's last layer as a linear model of the values, and its least-squares refit."""
 
+from typing import NamedTuple
+
 import numpy as np
 from jaxtyping import Float
 
@@ -11,11 +13,20 @@ from taylorpg.targets.rule import Experience, breaks, following
 Weights = Float[np.ndarray, "features rungs"]
 
 
+class Fit(NamedTuple):
+    weights: Weights
+    values: ByRung
+    residuals: ByRung
+    """The λ-returns less the values."""
+
+
 class LinearValues:
     """A rollout's values and TD errors for any weights of the critic's head, in the task's own units."""
 
-    def __init__(self, experience: Experience, rewards: Float[np.ndarray, "time envs"]) -> None:
-        self._errors = CentredErrors(rewards, experience.terminated)
+    def __init__(
+        self, experience: Experience, rewards: Float[np.ndarray, "time envs"], fixed_length: int | None
+    ) -> None:
+        self._errors = CentredErrors(rewards, experience.terminated, experience.steps, fixed_length)
         self.ended = experience.ended
         self._breaks = breaks(self.ended)
         self.centre = experience.features.mean(axis=(0, 1), dtype=np.float64)
@@ -33,14 +44,14 @@ class LinearValues:
 
 def least_squares_refit(
     model: LinearValues,
-    start: tuple[Weights, ByRung, ByRung],
+    start: Fit,
     lams: PerRung,
     steps: PerRung,
     constants: HorizonConstants,
-) -> tuple[Weights, ByRung, ByRung]:
-    """Weights, values and residuals after a few steps of LSPE(λ) (Bertsekas and Ioffe, 1996).
+) -> Fit:
+    """A few steps of LSPE(λ) (Bertsekas and Ioffe, 1996).
 
-    With φ the features and e the residuals, which are λ-returns less values: w ← w + step · (E φφᵀ + ridge)⁻¹ E φe.
+    With φ the features and e the residuals: w ← w + step · (E φφᵀ + ridge)⁻¹ E φe.
     Each step carries values one trace further, and is shrunk as far as parts of the rollout disagree about it.
     """
     (weights, values, residuals), rows, count = start, in_groups(model.features), model.ended.size
@@ -54,7 +65,7 @@ def least_squares_refit(
         weights = weights + basis @ (gains * trust * slope)
         values, errors = model(weights)
         (residuals,) = rung_advantages(errors, model.ended, [lams])
-    return weights, values, residuals
+    return Fit(weights, values, residuals)
 
 
 def _product(features: np.ndarray, numbers: np.ndarray) -> np.ndarray:

@@ -32,7 +32,7 @@ class Experience(NamedTuple):
     linearised: Callable[[], tuple[Float[np.ndarray, "time envs inputs"], Float[np.ndarray, "time envs outputs"]]]
     """Inputs for a linear stand-in for the actor, and each log-probability's gradient in the actor's outputs."""
     rollouts: int = 1
-    """If earlier ones are reused, each environment has this many columns side by side, from the newest back."""
+    """How many lie end to end, if earlier ones are reused."""
 
     @property
     def ended(self) -> Bool[np.ndarray, "time envs"]:
@@ -42,14 +42,9 @@ class Experience(NamedTuple):
         return following(self.values, self.final_values, breaks(self.ended))
 
     @property
-    def newest(self) -> tuple[slice, slice]:
+    def newest(self) -> slice:
         """The steps that have just been played. They alone are evidence, and are linearised."""
-        return np.s_[:, :: self.rollouts]
-
-    @property
-    def reuses_whole_episodes(self) -> bool:
-        """Whether there are earlier rollouts, and end to end they all reach the time limit."""
-        return self.rollouts > 1 and self.rollouts * len(self.rewards) >= (self.time_limit or np.inf)
+        return slice(-len(self.rewards) // self.rollouts, None)
 
 
 class Targets(NamedTuple):

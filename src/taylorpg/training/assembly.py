@@ -17,6 +17,7 @@ from taylorpg.learners import Learner, describe, make_learner
 from taylorpg.networks.agent import Agent, Origin, Summary
 from taylorpg.networks.architecture import Architecture
 from taylorpg.settings import Settings
+from taylorpg.storage.migrations import learnt_by_another_rule
 from taylorpg.storage.run import Checkpoint, RunFolder
 from taylorpg.system.interrupts import Interrupts
 from taylorpg.training.callbacks import Callbacks
@@ -65,7 +66,8 @@ class Assembly:
             recorder = stack.enter_context(Recorder(self.run, settings, state, agent_of, self.interrupts))
             if collector:
                 watchers = Callbacks(self.run, callbacks, bar, lambda: collector.is_untouched)
-                unsaved = (*_say_what_is_unsaved(state), *watchers.say_which_are_missing())
+                missing = (*watchers.say_which_are_missing(), *_say_if_the_rule_has_changed(checkpoint))
+                unsaved = (*_say_what_is_unsaved(state), *missing)
                 evaluation = PeriodicEvaluation(self.evaluated, settings.run, agent_of)
                 train_to_the_end(collector, learner, recorder, evaluation, watchers)
         self.interrupts.check()
@@ -99,3 +101,13 @@ def _say_what_is_unsaved(state: "TrainState") -> tuple[str, ...]:
             " or ".join(unsaved),
         )
     return unsaved
+
+
+def _say_if_the_rule_has_changed(checkpoint: Checkpoint | None) -> tuple[str, ...]:
+    if not (checkpoint and learnt_by_another_rule(checkpoint.info)):
+        return ()
+    log.warning(
+        "This run was begun by release 0.3.0, whose learning rule has changed since. It keeps its networks and "
+        "carries on under today's rule. To have one rule throughout, train anew."
+    )
+    return ("the learning rule of 0.3.0",)

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from taylorpg.collect.rollout import Rollout
-from taylorpg.learners.on_policy.reuse import StoredRollout, final_observations, interleaved
+from taylorpg.learners.on_policy.reuse import StoredRollout, final_observations, joined
 from taylorpg.learners.on_policy.samples import Samples
 from taylorpg.learners.on_policy.sampling import Sampling
 from taylorpg.learners.on_policy.state import OnPolicyState
@@ -43,7 +43,7 @@ class EvaluatedRollout:
         self.inputs = self._newest_inputs = policy.inputs(newest.observations[:-1], newest.steps[:-1])
         finals, memory = final_observations(newest), state.critic_memory
         if history:
-            self.rollout, finals, self.log_probs = interleaved((self.stored, *history))
+            self.rollout, finals, self.log_probs = joined((*history[::-1], self.stored))
             self.inputs = policy.inputs(self.rollout.observations[:-1], self.rollout.steps[:-1])
             memory = self.rollout.memories[0]
         critic, places = state.critic.network, breaks(self.rollout.ended)
@@ -75,7 +75,8 @@ class EvaluatedRollout:
     @cached_property
     def sampling(self) -> Sampling:
         sequence = self._settings.run.sequence if self._policy.architecture.recurrent else None
-        return Sampling(*self.rollout.rewards.shape, sequence)
+        time, envs = self.rollout.rewards.shape
+        return Sampling(time, envs, sequence)
 
     def samples(self, targets: Targets) -> tuple[Samples, Inputs, Float[np.ndarray, "*batch heads"]]:
         """What the actor learns from; and the critic's inputs and targets."""

@@ -18,8 +18,9 @@ from taylorpg.learners.on_policy.descent import Minibatches, StepSize, Trainable
 from taylorpg.learners.on_policy.evaluated import EvaluatedRollout
 from taylorpg.learners.on_policy.reuse import StoredRollout
 from taylorpg.learners.on_policy.samples import ActorUpdate, Samples, probability_ratio
+from taylorpg.learners.on_policy.scaling import Scaling
 from taylorpg.learners.on_policy.sizes import rollouts_used
-from taylorpg.learners.on_policy.state import OnPolicyState
+from taylorpg.learners.on_policy.state import OnPolicyState, Recent
 from taylorpg.learners.on_policy.step_sizes import kl_adapted_scale, step_sizes
 from taylorpg.networks.architecture import Architecture
 from taylorpg.networks.initial import initial_actor, initial_critic
@@ -46,21 +47,21 @@ class PPO:
 
     @np.errstate(all="ignore")
     def update(self, state: OnPolicyState, rollout: Rollout, updates: int) -> tuple[OnPolicyState, dict[str, float]]:
-        run, optimiser, codec = self.settings.run, self.settings.optimiser, self.architecture.interface.observations
-        progress = updates / run.updates
+        run, optimiser = self.settings.run, self.settings.optimiser
+        progress = max(state.progress, updates / run.updates)
 
         # The rollout is scaled as the policy that played it saw it. The first policy ignored what it saw.
-        statistics = state.statistics_after(codec.samples(rollout.observations[:-1]), codec.dtype)
+        scaling = Scaling(state, rollout, self.architecture.interface.observations, self.settings)
         if not state.observations.samples:
-            state = state._replace(observations=statistics)
+            state = state._replace(observations=scaling.statistics)
 
         # The critic values this rollout and recent ones. At first the policy changes too fast for those to help.
         is_recent = self.constants.recent_part * len(state.history) <= updates
+        is_recent = is_recent and all(stored.log_probs.size for stored in state.history)
         evaluated = self.evaluated(state, rollout, state.history if is_recent else ())
 
         # Advantages for the actor and targets for the critic, at a fixed or an automatic horizon.
-        experience = evaluated.experience(progress)
-        discount, targets = self.discount.estimate(state.discount, experience)
+        discount, targets = self.discount.estimate(state.discount, evaluated.experience(progress))
         critic = state.critic
         if targets.head:
             critic = critic._replace(network=critic.network.with_head(*targets.head))
@@ -81,24 +82,28 @@ class PPO:
 
         state = state._replace(
             actor=actor,
-            rate_scale=self._next_rate_scale(state.rate_scale, float(metrics["kl"]), experience.reuses_whole_episodes),
+            progress=progress,
+            rate_scale=self._next_rate_scale(state.rate_scale, float(metrics["kl"])),
             critic=critic,
-            critic_memory=evaluated.critic.memories[-1, :: evaluated.rollouts],
+            critic_memory=evaluated.critic.memories[-1],
             masked=state.masked or rollout.masks is not None,
             discount=discount,
             history=state.history and (evaluated.stored, *state.history[:-1]),
         )
-        return state.with_statistics(statistics, codec.dtype, codec.vector_size), metrics
+        return scaling.applied(state), metrics
 
     def initial_state(self) -> OnPolicyState:
         architecture, settings = self.architecture, self.settings
         rng = Stream.NETWORKS.generator(settings.run.seed)
+        unseen = RunningStatistics.empty(architecture.interface.observations.entries)
         return OnPolicyState(
             actor=Trainable.of(initial_actor(architecture, settings, rng)),
+            progress=0.0,
             rate_scale=1.0,
             critic=Trainable.of(initial_critic(architecture, settings, rng)),
             critic_memory=np.zeros((settings.run.envs, architecture.memory_units), np.float32),
-            observations=RunningStatistics.empty(architecture.interface.observations.entries),
+            observations=unseen,
+            recent=Recent(unseen, 0),
             masked=False,
             discount=self.discount.initial_state(settings.run.envs),
             history=(StoredRollout.none_yet(),) * (rollouts_used(architecture, settings) - 1),
@@ -131,8 +136,8 @@ class PPO:
             self.architecture, self.constants, optimiser.entropy_bonus, optimiser.clip, optimiser.max_grad_norm
         )
 
-    def _next_rate_scale(self, scale: float, kl: float, may_rise: bool) -> float:
-        return kl_adapted_scale(self.constants, self.architecture.box_size, scale, kl, may_rise)
+    def _next_rate_scale(self, scale: float, kl: float) -> float:
+        return kl_adapted_scale(self.constants, self.architecture.box_size, scale, kl)
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,18 @@
-"""The recent rollouts that an update learns from again, beside the newest."""
+"""The recent rollouts that an update learns from again, before the newest."""
 
+import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Shaped
 
-from taylorpg.collect.rollout import Rollout, filled_masks
+from taylorpg.collect.ragged import end_to_end
+from taylorpg.collect.rollout import Rollout
 from taylorpg.targets.rule import breaks
 
 # A checkpoint's arrays are always there, so this stands for what is not.
 _ABSENT = np.zeros((0, 0), bool)
-_BY_STEP = ("observations", "steps", "actions", "rewards", "terminated", "truncated", "is_real", "memories")
 
 
 class StoredRollout(NamedTuple):
@@ -39,18 +40,19 @@ def final_observations(rollout: Rollout) -> Shaped[np.ndarray, "breaks size"]:
     return rollout.next_observations[breaks(rollout.ended)]
 
 
-def interleaved(stored: tuple[StoredRollout, ...]) -> StoredRollout:
-    """As more environments. Those that stand for one lie together, since they share episodes and so noise."""
+def joined(stored: Sequence[StoredRollout]) -> StoredRollout:
+    """From the oldest to the newest as one rollout, so that traces run on from each into the next."""
+    parts = [*itertools.starmap(_leading_into, itertools.pairwise(stored)), stored[-1]]
+    rollouts, finals, log_probs = zip(*parts, strict=True)
+    rollouts = [own if np.asarray(own.masks).size else own._replace(masks=None) for own in rollouts]
+    return StoredRollout(end_to_end(rollouts), np.concatenate(finals), np.concatenate(log_probs))
 
-    def woven(arrays: Sequence[np.ndarray]) -> np.ndarray:
-        time, envs, *rest = arrays[0].shape
-        return np.stack(arrays, axis=2).reshape(time, envs * len(arrays), *rest)
 
-    parts = [part if np.asarray(part.masks).size else part._replace(masks=None) for part, _, _ in stored]
-    columns: dict[str, Any] = {name: woven([getattr(part, name) for part in parts]) for name in _BY_STEP}
-    masks = filled_masks(parts)
-    rollout = parts[0]._replace(**columns, masks=woven(masks) if masks else None)
-    finals = np.concatenate([part.finals for part in stored])
-    # A stable sort of the breaks by their rollout gives the order in which those lie.
-    sources = np.argsort(breaks(rollout.ended)[1] % len(parts), kind="stable")
-    return StoredRollout(rollout, finals[np.argsort(sources)], woven([part.log_probs for part in stored]))
+def _leading_into(earlier: StoredRollout, later: StoredRollout) -> StoredRollout:
+    """An episode that the later rollout does not carry on, as after a restart, counts as cut off."""
+    rollout, envs = earlier.rollout, earlier.log_probs.shape[1]
+    truncated = rollout.truncated.copy()
+    truncated[-1] |= (rollout.steps[-2] + 1 != later.rollout.steps[0]) & ~rollout.terminated[-1]
+    rollout = rollout._replace(truncated=truncated)
+    finals = np.concatenate([earlier.finals[:-envs], earlier.finals[-envs:][rollout.ended[-1]]])
+    return StoredRollout(rollout, finals, earlier.log_probs)

@@ -7,7 +7,7 @@ from taylorpg.settings import Settings
 
 # Patches of floats and their gradients, for both networks.
 _BYTES_PER_PIXEL = 100
-# By default, the reused rollouts hold at most this many observed numbers.
+# By default, the reused rollouts hold at most this many inputs and features.
 _MOST_NUMBERS = 2**23
 
 
@@ -17,9 +17,8 @@ def rollouts_used(architecture: Architecture, settings: Settings) -> int:
         return settings.optimiser.reuse
     if architecture.recurrent or architecture.convolutions:
         return 1
-    constants = settings.constants.learner
-    steps = min(constants.reused_steps, _MOST_NUMBERS // architecture.numbers)
-    return max(1, min(constants.reused_rollouts, steps // settings.run.batch))
+    fitting = _MOST_NUMBERS // (settings.run.batch * sum(architecture.widths))
+    return max(1, min(settings.constants.learner.reused_rollouts, fitting))
 
 
 def describe(architecture: Architecture, settings: Settings) -> str:

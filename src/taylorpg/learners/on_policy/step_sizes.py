@@ -22,15 +22,14 @@ def step_sizes(settings: Settings, inputs: int, updates: int, scale: float) -> t
     # Adam moves every weight about as far, so a layer with more inputs changes more.
     first_layer = math.sqrt(constants.usual_inputs / inputs) or 1.0
     if constants.schedules_std:
-        rising = np.interp(progress, (0, 1), (constants.first_std_rate, constants.last_std_rate))
-        std_rate = first_rate * (1 if updates < constants.settling_updates else rising)
+        std_rate = first_rate * (1 if updates * settings.run.batch < constants.settling_steps else progress)
     actor = np.array([scale * rate, scale * rate * min(first_layer, 1), min(scale, 1) * std_rate], np.float32)
     critic = constants.critic_rate * np.array([rate, rate * first_layer, 0], np.float32)
     return StepSize(*actor), StepSize(*critic)
 
 
-def kl_adapted_scale(constants: LearnerConstants, box_size: int, scale: float, kl: float, may_rise: bool) -> float:
-    """The next multiple of the schedule. It leaves 1 only to bring the KL between the low and the high one."""
-    targets = np.array([constants.low_kl, max(constants.high_kl, constants.kl_per_action * box_size)])
-    least, most = scale * np.sqrt(targets / max(kl, 1e-12)).clip(0.5, 1.5)
-    return float(min(np.clip(1.0, least, most), constants.top_rate if may_rise else 1))
+def kl_adapted_scale(constants: LearnerConstants, box_size: int, scale: float, kl: float) -> float:
+    """The next multiple of the schedule. It is the nearest to 1 that is expected to bring the KL to its target."""
+    targets = np.array([constants.target_kl, max(constants.target_kl, constants.kl_per_action * box_size)])
+    least, most = scale * np.sqrt(targets / max(kl, 1e-12)).clip(1 / constants.top_rate, constants.top_rate)
+    return float(min(np.clip(1.0, least, most), constants.top_rate))

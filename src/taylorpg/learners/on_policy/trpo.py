@@ -101,5 +101,5 @@ class TRPO(PPO):
         optimiser = self.settings.optimiser
         return TrustRegionUpdate(self.architecture, self.constants, optimiser.entropy_bonus, optimiser.max_kl)
 
-    def _next_rate_scale(self, scale: float, kl: float, may_rise: bool) -> float:
+    def _next_rate_scale(self, scale: float, kl: float) -> float:
         return scale

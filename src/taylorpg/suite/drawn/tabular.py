@@ -43,8 +43,7 @@ class Tabular:
         self.action_space: gym.Space = Box(0, ACTIONS - 1, (1,)) if is_box else Discrete(ACTIONS)
         states = list(starts)
         numbers = {END: -1} | {state: number for number, state in enumerate(states)}
-        self.rows: list[tuple[list[float], list[tuple[int, float, bool]]]] = []
-        """For each state and action: the outcomes' cumulative probabilities, and what `move` returns for each."""
+        rows = []
         for number, state in enumerate(states):
             for action in range(ACTIONS):
                 probabilities, moves = [], []
@@ -55,7 +54,9 @@ class Tabular:
                             states.append(following)
                         probabilities.append(probability)
                         moves.append((number if following is END else numbers[following], reward, following is END))
-                self.rows.append(([*itertools.accumulate(probabilities[:-1]), 1.0], moves))
+                rows.append(((*itertools.accumulate(probabilities[:-1]), 1.0), tuple(moves)))
+        self.rows = tuple(rows)
+        """For each state and action: the outcomes' cumulative probabilities, and what `move` returns for each."""
         self.observations = np.zeros((len(states), OBSERVATION_SIZE), np.float32)
         seen = np.array([features(state) for state in states])
         self.observations[:, : seen.shape[1]] = seen
