@@ -87,12 +87,12 @@ def test_one_more_update_without_reuse_is_the_one_that_0_3_0_made(name):
     assert ours[-1] == pytest.approx(theirs[-1], rel=2e-3, abs=1e-6, nan_ok=True)
 
 
-def test_an_automatic_run_carries_on_to_its_end():
+def test_an_automatic_run_carries_on_to_its_end(caplog):
     run = RunFolder(copy_of("run-0.3.0-auto"))
     before, evaluations = parameters(taylorpg.load(run.path)), run.evaluations.path.read_text()
     agent = taylorpg.resume(run.path, workers=1, progress=False)
     assert (agent.summary.resumed_from, agent.summary.steps, agent.summary.restarted_episodes) == (768, 1024, 0)
-    assert agent.summary.unsaved_state == ("the learning rule of 0.3.0",)
+    assert agent.summary.unsaved_state == ("the learning rule of 0.3.0",) and "did not store eval_env" in caplog.text
     assert 0 < np.abs(parameters(agent) - before).max() < np.inf
     rows = metrics(run.path)
     assert [row["update"] for row in rows] == list(range(1, 17))

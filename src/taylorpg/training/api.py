@@ -1,6 +1,7 @@
 """`train` and `resume`."""
 
 import contextlib
+import logging
 import tempfile
 from collections.abc import Sequence
 from typing import Any
@@ -17,6 +18,8 @@ from taylorpg.training import setup
 from taylorpg.training.assembly import Assembly
 from taylorpg.training.callbacks import checked_callbacks
 from taylorpg.training.progress import Callback
+
+log = logging.getLogger("taylorpg")
 
 
 def train(
@@ -101,6 +104,8 @@ def resume(
         is_finished = checkpoint and checkpoint.steps == settings.run.total_steps
         if eval_env is not None and not is_finished:
             settings = setup.with_eval_env(folder, settings, eval_env)
+        elif not is_finished and checkpoint and checkpoint.info["format"] < 3 and settings.run.eval_every:
+            log.warning("0.3.0 did not store eval_env. If this run had one, stop, and in Python pass it again.")
         with setup.open_task(setup.stored_source(folder, stored, env, "resume"), settings) as task:
             if checkpoint:
                 setup.match_checkpoint(task, checkpoint)
@@ -108,11 +113,9 @@ def resume(
                 setup.match_source(task, settings)
             evaluated = None if is_finished else setup.evaluation_task(task, settings, eval_env)
             assembly = Assembly(folder, task, setup.complete_for(task, settings), evaluated, interrupts)
-            if (
-                not is_finished
-                and (whole := settings.changed(workers=stored.run.workers).with_every_constant()) != stored
-            ):
-                folder.write_settings(whole)
+            kept = settings.changed(workers=stored.run.workers).with_every_constant()
+            if kept != stored and not is_finished:
+                folder.write_settings(kept)
             agent = assembly.carry_on(checkpoint, callbacks, progress)
     return _finished(agent, folder, progress) if is_finished else agent
 
