@@ -34,7 +34,7 @@ def test_all_that_lies_beyond_a_bound_is_one_outcome():
 
 def test_clipped_actions_give_the_same_gradient_with_less_noise():
     mean, std, bounds = 0.9, 0.5, np.array([[-1e18], [1]], "f")
-    actions = stats.norm(mean, std).ppf(np.linsscale(0, 1, 4001)[1:-1, None]).astype("f")
+    actions = stats.norm(mean, std).ppf(np.linspace(0, 1, 4001)[1:-1, None]).astype("f")
     rewards = np.minimum(actions[:, 0], 1) - np.minimum(actions, 1).mean()
 
     def gradients(bounds):

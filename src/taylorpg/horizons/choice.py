@@ -47,7 +47,9 @@ def earned_shares(gradients: Gradients, constants: HorizonConstants) -> PerRung:
     signal, noise = own[:, :, None] + own[:, None] - 2 * products
     worth = np.maximum(signal, 0) + constants.patience * np.maximum(own[0, :, None], 0)
     best = np.triu(ratio(worth, constants.enough * noise, otherwise=np.inf), 1).max(axis=1)[:-1]
-    return np.minimum.accumulate(np.append(1.0, best))
+    # Where no rung shows a signal, as before a sparse reward is found, a short horizon has nothing to offer.
+    doubt = np.minimum(1 - ratio(*own)[:-1], shares_up_to(constants.usual_horizon)[1:])
+    return np.minimum.accumulate(np.append(1.0, np.maximum(best, doubt)))
 
 
 def longest_horizon(

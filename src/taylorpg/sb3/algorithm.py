@@ -119,7 +119,8 @@ class TaylorAlgorithm(OnPolicyAlgorithm):
             self.critic.start_rollout()
         if not super().collect_rollouts(env, callback, rollout_buffer, *args, **kwargs):
             return False
-        if self.critic and not np.array_equal(rollout_buffer.returns, self.critic.returns, equal_nan=True):
+        estimated = self.critic.returns if self.critic else None
+        if self.critic and estimated is not None and not np.array_equal(rollout_buffer.returns, estimated, True):
             self.critic.take_edits(rollout_buffer.returns)
         rollout_buffer.weights = self._weights(rollout_buffer.episode_starts)
         return True

@@ -29,6 +29,8 @@ class Critic(ABC):
     def __init__(self, model: Any, count: int) -> None:
         self._model, self.heads = model, CriticHeads(model.policy, count)
         self._metrics: dict[str, float] = {}
+        self.returns: np.ndarray | None = None
+        """As `estimate` left them in the buffer."""
 
     @property
     @abstractmethod

@@ -60,6 +60,8 @@ class HorizonConstants:
     """The ratio of signal to noise that earns a band its whole share."""
     patience: float = 0.1
     """How much the gradient below a band counts towards that signal."""
+    usual_horizon: float = 100.0
+    """Below this, a band loses its share only as far as the gradient without it is sure."""
     within_episodes: bool = True
     first_horizon: float = 150.0
     """The first cap, where the policy can end an episode."""
@@ -67,6 +69,8 @@ class HorizonConstants:
     long_lam: float = 0.99
     critic_trace: float = 8.0
     """The critic's longest trace is a rung's horizon over this."""
+    least_trace: float = 0.5
+    """The critic's λ lies at least this part of the way from the short one to that."""
     refits: int = 3
     ridge: float = 0.03
     shrink: float = 1.5
@@ -98,7 +102,7 @@ LEARNERS = {
 
 
 _RANGES = {
-    **dict.fromkeys(("short_lam", "long_lam", "least_step", "newest_scale"), (0, 1)),
+    **dict.fromkeys(("short_lam", "long_lam", "least_step", "least_trace", "newest_scale"), (0, 1)),
     **dict.fromkeys(("memory", "top_rate", "first_horizon", "reused_rollouts"), (1, 10**9)),
     "least_std": (1e-4, 100),
     "stale_ratio": (1, math.inf),

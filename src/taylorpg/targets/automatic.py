@@ -65,7 +65,7 @@ class AutomaticDiscount:
         values, errors = model(weights)
 
         long_share = state.trace.share
-        critic_lams = self._critic_lams(long_share)
+        critic_lams = self._critic_lams(max(long_share, self._constants.least_trace))
         residuals, *traces = rung_advantages(errors, experience.ended, [critic_lams, *self._lams])
         short, long = traces[0], traces[-1]
         state = self._with_evidence(state._replace(lengths=lengths), experience, short[new], long[new])
@@ -74,7 +74,10 @@ class AutomaticDiscount:
 
         # A rung that the actor ignores still learns, slowly, so that it can earn its share back.
         steps = np.maximum(shares, self._constants.least_step)
-        refit = least_squares_refit(model, Fit(weights, values, residuals), critic_lams, steps, self._constants)
+        refit = Fit(weights, values, residuals)
+        # Once rollouts are reused, traces reach far enough, and the refit would mostly fit noise.
+        if experience.rollouts == 1:
+            refit = least_squares_refit(model, refit, critic_lams, steps, self._constants)
         newest = self._constants.newest_scale if state.scales.any() else 1.0
         scales, targets, head = popart(
             refit.values + steps * refit.residuals, refit.weights, -model.centre @ refit.weights, state.scales, newest
