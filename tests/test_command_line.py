@@ -24,7 +24,7 @@ def test_a_run_opens_with_its_discounts_and_leaves_only_its_folder():
         for flag in ("--order=1", "--gamma=auto")
     )
     assert "an automatic horizon" in second.splitlines()[0]
-    assert "horizon 16,384" in second.splitlines()[2]
+    assert "horizon 9" in second.splitlines()[2]
     assert "γ = 0.99, γ' = 1, K = 1, effective horizon 200 steps" in first.splitlines()[0]
     assert "steps/s" in first
     assert "No episode ended" in first

@@ -86,7 +86,7 @@ def test_each_kind_of_model_plays_at_the_discount_that_it_had(kind, actions, opt
         play = subject.play(0, 2, 20)
     assert (subject.expansion.gamma, subject.expansion.order) == (0.99, order)
     np.testing.assert_array_equal(play.steps[1:] == 0, play.ended[:-1])
-    assert play.residuals.any()
+    assert play.scores.any()
 
 
 def test_what_cannot_be_measured_is_named():

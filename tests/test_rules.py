@@ -46,6 +46,11 @@ def test_a_band_earns_its_share_by_what_it_does_to_the_gradient(signals, noises,
     assert (np.diff(shares) <= 0).all()
 
 
+def test_without_any_signal_the_horizon_is_the_usual_one():
+    shares = earned_shares(gradients([0], [1, 3, 3, 3, 3, 3, 3, 3]), CONSTANTS)
+    assert ladder_horizon(shares) == pytest.approx(100, rel=0.15)
+
+
 def test_a_share_falls_slowly_and_rises_at_once():
     fallen = Horizon.longest().updated(gradients([1], [0.1, 3]), CONSTANTS.memory // 2, np.inf, CONSTANTS)
     assert fallen.shares[1] == pytest.approx(np.exp(-0.5))
@@ -54,10 +59,11 @@ def test_a_share_falls_slowly_and_rises_at_once():
 
 def test_a_change_too_faint_for_one_rollout_shows_over_many():
     rng, horizon, signal = np.random.default_rng(0), Horizon.longest(), gradients([0, 1], [0])
+    constants = HorizonConstants(usual_horizon=1)
     for _ in range(200):
         fresh = signal + 8**0.5 * 3 * rng.normal(size=(8, 1, 2000)) * (np.arange(RUNGS) > 0)[:, None]
-        horizon = horizon.updated(fresh, 512, np.inf, CONSTANTS)
-    assert earned_shares(fresh, CONSTANTS)[1] < 0.1 and horizon.shares[1] == 1
+        horizon = horizon.updated(fresh, 512, np.inf, constants)
+    assert earned_shares(fresh, constants)[1] < 0.1 and horizon.shares[1] == 1
 
 
 def seen(terminated=(), truncated=(), under_way=(1,)):
@@ -150,15 +156,30 @@ def test_the_refit_is_held_back_by_noise_and_by_a_ridge():
 
 
 def test_a_rung_with_no_share_learns_at_a_tenth_of_the_pace():
-    options = {"shares": np.arange(RUNGS) < 1, "enough": 1e9, "refits": 0}
+    options = {"shares": np.arange(RUNGS) < 1, "enough": 1e9, "usual_horizon": 1, "refits": 0}
     slow, whole = next_targets(**options)[1], next_targets(least_step=1, **options)[1]
     np.testing.assert_allclose(slow[:4] / whole[:4], [1, 0.1, 0.1, 0.1], rtol=1e-3)
 
 
-def test_the_critics_trace_is_long_only_on_long_rungs_and_while_a_long_trace_is_of_use():
-    short, long = (next_targets(trace_signal=signal, refits=0)[1] for signal in (0.0, 1.0))
+def test_the_critics_trace_is_long_only_on_long_rungs_and_longest_while_a_long_trace_is_of_use():
+    short, least, long = (
+        next_targets(trace_signal=signal, refits=0, least_trace=part)[1] for signal, part in ((0, 0), (0, 0.5), (1, 0))
+    )
     np.testing.assert_allclose(short[:3], long[:3], rtol=1e-6)
-    assert long[3] > 1.03 * short[3]
+    assert short[3] < least[3] < long[3]
+
+
+def test_the_refit_stops_once_rollouts_are_reused():
+    rig = Rig(Walk, reuse=2, constants={"shrink": 0})
+    rig.update()
+    state, rollout = rig.state.discount, rig.collect()
+
+    def is_refitted(history):
+        experience = rig.view(rollout, history).experience(0.0)
+        later, targets = rig.learner.discount.estimate(state, experience)
+        return not np.allclose(targets.head[0] * later.scales, experience.head_weights * state.scales)
+
+    assert is_refitted(()) and not is_refitted(rig.state.history)
 
 
 def test_the_rollout_follows_the_budget():
