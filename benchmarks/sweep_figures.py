@@ -1,4 +1,4 @@
-"""The tables and pictures of docs/results.md that compare the default with a sweep of γ, from stored results."""
+"""The tables and pictures of docs/results.md that compare order 1 with a sweep of γ, from stored results."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -12,12 +12,13 @@ from taylorpg.report.comparison import Comparison
 from taylorpg.storage.results import bridged, curve_steps
 from taylorpg.storage.study import StudyFolder
 
-ROOT, DEFAULT = Path(__file__).parent.parent, "default"
+ROOT, TAYLOR = Path(__file__).parent.parent, "order 1"
 study = StudyFolder(ROOT / "studies/sweep").read()
-# Here no method has runs of two revisions, so the page can say once which are older.
-study = replace(study, entries=[replace(entry, method=entry.method.split(" (")[0]) for entry in study.entries])
+# Only the classic learner's arms can be compared with each other. None has runs of two revisions.
+classic = [entry for entry in study.entries if entry.method != "default"]
+study = replace(study, entries=[replace(entry, method=entry.method.split(" (")[0]) for entry in classic])
 assert len({(e.method, e.revision) for e in study.entries}) == len({e.method for e in study.entries})
-sweep = Comparison(study, DEFAULT)
+sweep = Comparison(study, TAYLOR)
 plain = [method for method in sweep.methods if method.startswith("γ")]
 colours = dict(zip(sweep.methods, ("#000000", *COLOURS), strict=False))
 
@@ -43,12 +44,12 @@ def share_of_best(task, scores):
 
 
 def draw_returns(axes, task):
-    scores = sweep.scores[task, DEFAULT]
-    band(axes, [-0.5, len(plain) - 0.5], [scores.mean()] * 2, t_margin(scores), color=COLOURS[1], label="the default")
+    scores = sweep.scores[task, TAYLOR]
+    band(axes, [-0.5, len(plain) - 0.5], [scores.mean()] * 2, t_margin(scores), color=COLOURS[1], label="order 1")
     by_gamma = [sweep.scores[task, method] for method in plain]
     means, margins = (list(map(measure, by_gamma)) for measure in (np.mean, t_margin))
     axes.errorbar(
-        range(len(plain)), means, margins, fmt="o-", color=COLOURS[0], label="plain PPO at each γ, classic learner"
+        range(len(plain)), means, margins, fmt="o-", color=COLOURS[0], label="each plain γ"
     )
     axes.set_xticks(range(len(plain)), [method.removeprefix("γ = ") for method in plain], fontsize="small")
     axes.set(xlabel="γ", xlim=(-0.5, len(plain) - 0.5), ylim=(0, None))
@@ -58,7 +59,7 @@ def draw_curves(axes, task):
     for method in sweep.methods:
         entries = sweep.entries[task, method]
         curves, steps = np.array([bridged(entry.result.curve) for entry in entries]), entries[0].total_steps
-        style = {"color": colours[method], "label": method, "lw": 2.2 if method == DEFAULT else 1.3}
+        style = {"color": colours[method], "label": method, "lw": 2.2 if method == TAYLOR else 1.3}
         band(axes, curve_steps(steps), curves.mean(axis=0), t_margin(curves), **style)
         steps_axis(axes, steps)
 
