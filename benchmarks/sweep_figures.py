@@ -48,9 +48,7 @@ def draw_returns(axes, task):
     band(axes, [-0.5, len(plain) - 0.5], [scores.mean()] * 2, t_margin(scores), color=COLOURS[1], label="order 1")
     by_gamma = [sweep.scores[task, method] for method in plain]
     means, margins = (list(map(measure, by_gamma)) for measure in (np.mean, t_margin))
-    axes.errorbar(
-        range(len(plain)), means, margins, fmt="o-", color=COLOURS[0], label="each plain γ"
-    )
+    axes.errorbar(range(len(plain)), means, margins, fmt="o-", color=COLOURS[0], label="each plain γ")
     axes.set_xticks(range(len(plain)), [method.removeprefix("γ = ") for method in plain], fontsize="small")
     axes.set(xlabel="γ", xlim=(-0.5, len(plain) - 0.5), ylim=(0, None))
 

@@ -46,6 +46,9 @@ class Walk(gym.Env):
     def __init__(self, seeded=True, pause=0.0, noisy=False):
         self.seeded, self.pause, self.noisy = seeded, pause, noisy
 
+    def process(self):
+        return os.getpid()
+
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed if self.seeded else None)
         self.x = self.np_random.normal(size=2)

@@ -16,7 +16,7 @@ from test_masks import Menu
 import taylorpg
 from taylorpg import SettingError, TaskError
 from taylorpg.envs.observations import ObservationCodec
-from taylorpg.learners.on_policy.descent import _mean_over_parts
+from taylorpg.learners.descent import _mean_over_parts
 from taylorpg.learners.on_policy.sampling import Sampling
 from taylorpg.networks.inputs import Convolution, Image, convolve
 

@@ -11,6 +11,7 @@ from tasks import Constant, Walk
 
 import taylorpg
 from taylorpg import SettingError
+from taylorpg.learners import Learner
 from taylorpg.networks.policy import Policy
 from taylorpg.networks.statistics import RunningStatistics
 from taylorpg.storage.run import RunFolder
@@ -20,10 +21,10 @@ class Preferences(NamedTuple):
     logits: np.ndarray
 
 
-class GradientBandit:
+class GradientBandit(Learner):
     """It ignores what it observes, and prefers the actions that paid more than the rest."""
 
-    def __init__(self, architecture, settings, second_thread):
+    def __init__(self, architecture, settings, threads):
         self.architecture = architecture
 
     def initial_state(self):

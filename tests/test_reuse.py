@@ -9,7 +9,7 @@ from tasks import Walk
 import taylorpg
 from taylorpg import SettingError
 from taylorpg.envs.task import Task
-from taylorpg.learners.on_policy.descent import draw_minibatches
+from taylorpg.learners.descent import draw_minibatches
 from taylorpg.learners.on_policy.ppo import ClippedUpdate
 from taylorpg.learners.on_policy.reuse import joined
 from taylorpg.learners.on_policy.samples import Samples

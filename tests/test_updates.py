@@ -6,7 +6,7 @@ from driving import Rig, parameters, train
 from scipy import special, stats
 from tasks import Walk
 
-from taylorpg.learners.on_policy.descent import StepSize, draw_minibatches
+from taylorpg.learners.descent import StepSize, draw_minibatches
 from taylorpg.learners.on_policy.ppo import ClippedUpdate
 from taylorpg.learners.on_policy.samples import Samples
 from taylorpg.learners.on_policy.step_sizes import kl_adapted_scale

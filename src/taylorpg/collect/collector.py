@@ -31,8 +31,12 @@ class Controller(Protocol):
             memory: Zero at the start of an episode, and updated in place.
         """
 
-    def for_batch(self, size: int) -> "Controller":
-        """The same controller, which may have been made faster for batches of this size."""
+    def for_envs(self, envs: Int[np.ndarray, " batch"], episodes: Int[np.ndarray, " batch"]) -> "Controller":
+        """The same controller, for one rollout of these environments.
+
+        Args:
+            episodes: How many each has ended. The collector keeps this up to date in place.
+        """
         return self
 
 
@@ -62,6 +66,10 @@ class Collector(Protocol):
     @property
     def is_untouched(self) -> bool:
         """Whether the script is known to have changed nothing that the environments share, since `start`."""
+
+    @property
+    def seconds(self) -> float:
+        """How long the task itself has taken in `collect`, as far as that is known."""
 
     def start(self, episodes: Episodes) -> None:
         """Bring each environment to where `episodes` has it. This comes before the first `collect`."""

@@ -99,7 +99,7 @@ class CompiledPool:
     """A `Collector` for a JAX task. Its state and parameters are in `episodes`, so nothing is re-simulated."""
 
     episodes: Episodes
-    lost_episodes, stepping, is_isolated, is_untouched = 0, "compiled", True, True
+    lost_episodes, stepping, is_isolated, is_untouched, seconds = 0, "compiled", True, True, 0.0
 
     def __init__(self, task: Task, run: RunSettings) -> None:
         env: Any = task.make().unwrapped

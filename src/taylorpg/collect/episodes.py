@@ -24,6 +24,9 @@ class Ended(NamedTuple):
     returns: Float[np.ndarray, " episodes"]
     lengths: Int[np.ndarray, " episodes"]
     infos: list[dict[str, float]]
+    envs: Int[np.ndarray, " episodes"]
+    numbers: Int[np.ndarray, " episodes"]
+    """How many episodes that environment had begun before."""
 
 
 class Started(NamedTuple):
@@ -107,7 +110,8 @@ class Episodes(NamedTuple):
             actions=actions[max(len(actions) - needed, 0) :],
         )
         offsets = np.flatnonzero(ended) * length // len(ended) + 1
-        return later, Ended(offsets, returns[ended], steps[ended] + 1, in_order)
+        numbers = (self.number + ended.cumsum(axis=0) - 1)[ended]
+        return later, Ended(offsets, returns[ended], steps[ended] + 1, in_order, ended.nonzero()[1], numbers)
 
     def anchored(self, anchors: Sequence[Anchor | None]) -> "Episodes":
         number, age, attributes = self.anchor_number.copy(), self.anchor_age.copy(), list(self.anchor_attributes)

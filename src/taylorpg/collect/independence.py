@@ -17,7 +17,7 @@ from jaxtyping import Float
 
 from taylorpg.collect.reach import Reach, Unwatchable
 from taylorpg.collect.shared import GlobalGenerators, SharedState
-from taylorpg.collect.trials import Generators, RandomPlay, Row, states_of
+from taylorpg.collect.trials import Generators, RandomPlay, Row, Stopwatch, states_of
 from taylorpg.envs.attributes import Attributes
 from taylorpg.envs.failures import close_env, task_failures
 from taylorpg.envs.task import Task
@@ -41,6 +41,8 @@ class Findings(NamedTuple):
     """Whether something that no generator of ours holds makes the trials differ, which could hide a disturbance."""
     ignores_seed: bool = False
     """Whether it is random, and yet plays the same episodes under any seed."""
+    waits: bool = False
+    """Whether its steps mostly wait, so that many can be taken side by side on one core."""
 
 
 def trial_length(run: RunSettings) -> int:
@@ -103,7 +105,9 @@ class _Experiment:
     def findings(self) -> Findings:
         own = self._own(self._subject)
         unused, common_at_first, own_at_first = states_of(own), Generators(self._common), Generators(own)
+        stopwatch = Stopwatch()
         first = np.array([*self._subject.trial(self._length)])
+        waits = stopwatch.has_waited(self._length)
         drawn = states_of(self._own(self._subject)) - unused
         self._find_common()
         repeats = ignores_seed = False
@@ -116,7 +120,7 @@ class _Experiment:
             is_same = _is_same(self._subject.trial(self._length, seed=2), first)
             ignores_seed = is_same and bool(drawn & states_of(self._own(self._subject)))
         disturbs, rounds = self._is_disturbed(first)
-        return Findings(disturbs, repeats, self._are_twins and not repeats and rounds > 1, ignores_seed)
+        return Findings(disturbs, repeats, self._are_twins and not repeats and rounds > 1, ignores_seed, waits)
 
     def _is_disturbed(self, first: Trial) -> tuple[bool, int]:
         """Whether some number is higher in every trial in company than in any alone, or lower; and the rounds played.

@@ -25,7 +25,7 @@ class LocalCollector:
         self._envs, self._codec, self._seed = envs, interface.actions, seed
         self._noise = Architecture(interface, hidden=(), observes_time=False).noise
         self._streams: list[int] = []
-        self._steps = np.zeros(0, np.int64)
+        self._steps, self._episodes = np.zeros((2, 0), np.int64)
 
     def start(self, bookmarks: Sequence[Bookmark]) -> Started:
         """Add an environment for each bookmark, to any that are here already."""
@@ -34,6 +34,7 @@ class LocalCollector:
             lost = np.array([not self._envs.add(bookmark) for bookmark in bookmarks], bool)
         self._streams += [bookmark.stream for bookmark in bookmarks]
         self._steps = np.append(self._steps, np.where(lost, 0, [bookmark.steps for bookmark in bookmarks]))
+        self._episodes = np.append(self._episodes, lost + np.array([bookmark.number for bookmark in bookmarks], int))
         self._require_finite("observation", self._envs.observations)
         return Started(lost, self._envs.observations[first:].copy(), list(self._envs.new_anchors()[first:]))
 
@@ -63,7 +64,7 @@ class LocalCollector:
     ) -> Rollout:
         envs, codec, length = self._envs, self._codec, len(noise)
         rollout, masks = self._empty_rollout(length, codec.size, memory), None
-        memory, controller = rollout.memories[1], controller.for_batch(len(self._steps))
+        memory, controller = rollout.memories[1], controller.for_envs(np.array(self._streams), self._episodes)
         for t in range(length):
             rollout.observations[t], rollout.steps[t] = envs.observations, self._steps
             if (allowed := envs.masks()) is not None:
@@ -94,6 +95,7 @@ class LocalCollector:
         self._require_finite("observation", outcome.observations)
         for env in outcome.ended():
             self._steps[env] = 0
+            self._episodes[env] += 1
             rollout.final_infos[env].append(info_numbers(outcome.infos[env]))
         if self._envs.observations is not outcome.observations:
             self._require_finite("observation", self._envs.observations)

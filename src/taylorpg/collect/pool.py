@@ -8,6 +8,7 @@ import contextlib
 import itertools
 import logging
 import pickle
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,8 +31,11 @@ from taylorpg.envs.task import Task
 from taylorpg.envs.user_vector import UserVectorEnvs, VectorTask
 from taylorpg.envs.vector import VectorEnv
 from taylorpg.errors import TaskError, TaylorPGError
+from taylorpg.seeding import ONE_PLAYER, Seating
 from taylorpg.settings import RunSettings
 from taylorpg.system.limits import usable_cores
+
+_MOST_WAITING_WORKERS = 16
 
 log = logging.getLogger("taylorpg")
 
@@ -49,13 +53,16 @@ class Pool:
 
     episodes: Episodes
 
-    def __init__(self, task: Task | VectorTask, run: RunSettings, evaluated: Task | None = None) -> None:
+    def __init__(
+        self, task: Task | VectorTask, run: RunSettings, evaluated: Task | None = None, seating: Seating = ONE_PLAYER
+    ) -> None:
+        self._seating = seating
         self._task, self._run, self._evaluated, self._all = task, run, evaluated, range(run.envs)
         self._local: LocalCollector | None = None
         self._workers, self._findings = Workers(), Findings()
         self._shared = SharedState(task if isinstance(task, Task) else None)
         self._can_resimulate, self._made = True, Task.environments_made
-        self._has_followed_script, self.lost_episodes = False, 0
+        self._has_followed_script, self.lost_episodes, self.seconds = False, 0, 0.0
         self.envs = Environments(run.envs, self._apply)
         if isinstance(task, Task) and not task.is_jax and (count := worker_count(run)) > 1:
             self._open_workers(task, count)
@@ -64,6 +71,7 @@ class Pool:
         self._compare_workers()
         if isinstance(self._task, Task):
             self._examine(self._task)
+            self._add_workers_that_wait(self._task)
         self.episodes = episodes._replace(shares_state=bool(episodes.shares_state or self._findings.is_noisy))
         self._warn_of_lost(self._restart())
 
@@ -71,8 +79,9 @@ class Pool:
         self._follow_script()
         if self._has_one_world and self._made != Task.environments_made:
             self._mend_episode()
-        generators = GlobalGenerators()
+        generators, began = GlobalGenerators(), time.perf_counter()
         parts, changed = self._collect(controller, update, generators)
+        self.seconds += time.perf_counter() - began
         if changed and self._workers:
             # This rollout has seen several versions of what should be one, so it is undone and collected again.
             self._work_alone(f"its environments change {changed}, which they share")
@@ -160,6 +169,14 @@ class Pool:
                 "each environment leaves something in its process, such as a cache, that the next one feels"
             )
 
+    def _add_workers_that_wait(self, task: Task) -> None:
+        """Unless `workers` was given, or the task has been found to need one process."""
+        count = min(self._run.envs, _MOST_WAITING_WORKERS)
+        if self._findings.waits and self._workers and self._run.workers is None and count > worker_count(self._run):
+            self._workers.close()
+            self._open_workers(task, count)
+            self._compare_workers()
+
     def _is_same_in_new_processes(self, task: Task) -> bool:
         """If so, what made two environments differ here was no noise."""
         with contextlib.closing(Workers()) as pair, contextlib.suppress(TaylorPGError, pickle.PicklingError):
@@ -184,7 +201,7 @@ class Pool:
     def _restart(self) -> int:
         """Make every environment anew and re-simulate it to its bookmark. Returns how many episodes were lost."""
         generators, episodes, seed = GlobalGenerators(), self.episodes, self._run.seed
-        self._workers.call("start", lambda envs: (seed, episodes.bookmarks(envs), episodes.as_objects))
+        self._workers.call("start", lambda envs: (seed, self._seating, episodes.bookmarks(envs), episodes.as_objects))
         if self._local:
             self._local.close()
         self._local = LocalCollector(self._open_envs(), self._task.interface, seed)
@@ -204,7 +221,7 @@ class Pool:
             if isinstance(task, VectorTask):
                 return UserVectorEnvs(task, run.seed)
             shared, as_objects = self._shared.reach.objects, self.episodes.as_objects
-            return SeededEnvs(task, run.seed, run.envs, shared, as_objects, anchors_all=self._has_one_world)
+            return SeededEnvs(task, run.seed, run.envs, shared, as_objects, self._has_one_world, self._seating)
 
     def _collect(
         self, controller: Controller, update: int, generators: GlobalGenerators

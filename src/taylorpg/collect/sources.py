@@ -8,16 +8,19 @@ from taylorpg.envs.actions import ActionCodec
 from taylorpg.envs.masks import MASK_KEY
 from taylorpg.envs.task import Task
 from taylorpg.envs.user_vector import VectorTask
+from taylorpg.seeding import ONE_PLAYER, Seating
 from taylorpg.settings import RunSettings
 
 
-def open_pool(task: Task | VectorTask, run: RunSettings, evaluated: Task | None = None) -> Collector:
+def open_pool(
+    task: Task | VectorTask, run: RunSettings, evaluated: Task | None = None, seating: Seating = ONE_PLAYER
+) -> Collector:
     """The fastest for a `Policy`. Another controller cannot be compiled, and needs a `Pool`, which takes any task."""
-    if isinstance(task, Task) and _compiles(task):
+    if isinstance(task, Task) and seating.seats == 1 and _compiles(task):
         from taylorpg.collect.compiled import CompiledPool
 
         return cast(Collector, CompiledPool(task, run))
-    return Pool(task, run, evaluated)
+    return Pool(task, run, evaluated, seating)
 
 
 def _compiles(task: Task) -> bool:

@@ -1,11 +1,13 @@
 """Short, repeatable spells of random play in one environment, and the generators that must be held still for them."""
 
 import copy
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import psutil
 from jaxtyping import Float
 
 from taylorpg.collect.shared import GlobalGenerators
@@ -14,6 +16,9 @@ from taylorpg.envs.masks import MaskReader
 from taylorpg.envs.plain import Encoder, copy_into
 from taylorpg.envs.task import Task
 from taylorpg.networks.architecture import Architecture
+
+# A shorter wait is not worth a process.
+_LEAST_WAIT, _MOST_WORK = 5e-4, 0.25
 
 Row = Float[np.ndarray, " size+2"]
 
@@ -59,6 +64,21 @@ class RandomPlay:
     def _row(self, reward: Any, ended: bool) -> Row:
         observation = self._interface.observations.encode_each([self._latest[0]])[0]
         return np.append(observation, [np.asarray(reward, float).item(), ended])
+
+
+class Stopwatch:
+    """Tells, from its construction on, whether this process has mostly waited, as for a device or a server."""
+
+    def __init__(self) -> None:
+        self._start = self._read()
+
+    def has_waited(self, times: int) -> bool:
+        seconds, work, sleeps = self._read() - self._start
+        # On a busy machine a process also gets little time, but it does not give that up by choice.
+        return bool(seconds > times * _LEAST_WAIT and work < _MOST_WORK * seconds and sleeps >= times / 2)
+
+    def _read(self) -> np.ndarray:
+        return np.array([time.perf_counter(), time.process_time(), psutil.Process().num_ctx_switches().voluntary])
 
 
 class Generators:

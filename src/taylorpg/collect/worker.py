@@ -18,6 +18,7 @@ from taylorpg.collect.shared import GlobalGenerators, SharedState
 from taylorpg.envs.failures import close_env
 from taylorpg.envs.seeded import SeededEnvs
 from taylorpg.envs.vector import Bookmark
+from taylorpg.seeding import Seating
 from taylorpg.system.interrupts import Interrupts
 
 
@@ -59,9 +60,11 @@ class Worker:
     def first_trial(self, length: int) -> Trial:
         return first_trial(self._task, length)
 
-    def start(self, seed: int, bookmarks: Sequence[Bookmark], as_objects: bool) -> tuple[Started, str | None]:
+    def start(
+        self, seed: int, seating: Seating, bookmarks: Sequence[Bookmark], as_objects: bool
+    ) -> tuple[Started, str | None]:
         self.close()
-        envs = SeededEnvs(self._task, seed, len(bookmarks), self._shared.reach.objects, as_objects)
+        envs = SeededEnvs(self._task, seed, len(bookmarks), self._shared.reach.objects, as_objects, seating=seating)
         self._collector = LocalCollector(envs, self._task.interface, seed)
         return self._collector.start(bookmarks), self._changed()
 

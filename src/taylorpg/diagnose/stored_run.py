@@ -10,11 +10,11 @@ from taylorpg.collect.pool import Pool
 from taylorpg.diagnose.subject import MOST_ENVS, Play, Subject
 from taylorpg.envs.task import Factory
 from taylorpg.errors import RunError
-from taylorpg.learners import bytes_per_step
 from taylorpg.learners.on_policy.evaluated import EvaluatedRollout
 from taylorpg.learners.on_policy.ppo import PPO
+from taylorpg.learners.on_policy.sizes import bytes_per_step
 from taylorpg.networks.exploring import ExploringPolicy
-from taylorpg.settings import RunSettings
+from taylorpg.settings import SAC, RunSettings
 from taylorpg.storage.run import RunFolder
 from taylorpg.training import setup
 from taylorpg.training.state import load_state
@@ -23,6 +23,11 @@ from taylorpg.training.state import load_state
 @contextlib.contextmanager
 def stored_run(run: RunFolder, env: str | Factory | None) -> Iterator[Subject]:
     settings, checkpoint = run.read_settings(), run.read_checkpoint()
+    if settings.optimiser.algo == SAC:
+        raise RunError(
+            "horizon measures an on-policy gradient, which SAC does not follow. SAC's default already tries several "
+            "horizons: train without gamma, and see each one's return with taylorpg report."
+        )
     with setup.stored_task(run, settings, env, "horizon") as task:
         if checkpoint is None:
             raise RunError(f"{run.path} has no checkpoint. Train it first: taylorpg resume {run.path}")

@@ -81,6 +81,10 @@ class ActionCodec:
         """How many values each entry of a discrete action has."""
         return () if self.continuous else tuple(high - low + 1 for low, high in zip(self.low, self.high, strict=True))
 
+    @property
+    def is_bounded(self) -> bool:
+        return all(bound is not None and abs(bound) < _NO_BOUND for bound in (*self.low, *self.high))
+
     def require_known_scale(self) -> None:
         """Refuse bounds that may only stand for "no bound": exploring all of such a range learns nothing."""
         for low, high in zip(self.low, self.high, strict=True) if self.continuous else ():

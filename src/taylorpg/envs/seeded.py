@@ -20,7 +20,7 @@ from taylorpg.envs.observations import Rows
 from taylorpg.envs.task import Task
 from taylorpg.envs.vector import Anchor, Bookmark
 from taylorpg.errors import TaskError
-from taylorpg.seeding import Stream
+from taylorpg.seeding import ONE_PLAYER, Seating
 
 # Another kind of processor rounds otherwise, which is no reason to drop an episode.
 _TOLERANCE = 1e-9
@@ -62,9 +62,10 @@ class SeededEnvs:
         shared: Container[int] = (),
         as_objects: bool = False,
         anchors_all: bool = False,
+        seating: Seating = ONE_PLAYER,
     ) -> None:
         self._actions, self._seed, self._shared = task.interface.actions, seed, shared
-        self._codec, self._anchors_all = task.interface.observations, anchors_all
+        self._codec, self._anchors_all, self._seating = task.interface.observations, anchors_all, seating
         self._batch = GymnasiumBatch(task) if as_objects else make_batch(task, most)
         # Each seeded reset of an Atari game loads its ROM again, which takes longer than a short episode.
         self._seeds_anchors_only = task.classes[0].__module__.startswith("ale_py")
@@ -140,7 +141,7 @@ class SeededEnvs:
         member = self._members[index]
         member.number, member.began_at = number, self._clock
         is_seeded = is_anchor or not self._seeds_anchors_only
-        seed = Stream.EPISODE.task_seed(self._seed, member.stream, number) if is_seeded else None
+        seed = self._seating.episode_seed(self._seed, member.stream, number) if is_seeded else None
         try:
             return self._batch.reset(index, seed)
         except (Exception, SystemExit) as error:

@@ -15,7 +15,7 @@ from taylorpg.envs.interface import Interface
 from taylorpg.envs.masks import checked_masks
 from taylorpg.envs.wrapper_state import restore_wrappers, wrapper_state
 from taylorpg.errors import RunError, SettingError
-from taylorpg.networks.architecture import Architecture
+from taylorpg.networks.architecture import GAUSSIAN, SQUASHED, Architecture
 from taylorpg.networks.policy import Policy
 from taylorpg.networks.statistics import RunningStatistics
 from taylorpg.settings import TaskSettings
@@ -218,7 +218,10 @@ def load(run: PathLike) -> Agent:
 
 
 def _architecture(description: dict[str, Any]) -> Architecture:
-    options = {name: description[name] for name in ("observes_time", "activation", "recurrent") if name in description}
+    names = ("observes_time", "activation", "recurrent", "head")
+    options = {name: description[name] for name in names if name in description}
+    if options.get("head", GAUSSIAN) not in (GAUSSIAN, SQUASHED):
+        raise RunError(f"The agent has a {options['head']} head, which this taylorpg does not know. Upgrade taylorpg.")
     return Architecture(Interface.from_json(description["interface"]), tuple(description["hidden"]), **options)
 
 

@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float
 
 from taylorpg.arrays import Array
 from taylorpg.envs.interface import Interface
-from taylorpg.networks.distributions import Categorical, Distribution, Gaussian, Mixed
+from taylorpg.networks.distributions import Categorical, Distribution, Gaussian, Mixed, Squashed
 from taylorpg.networks.forward import Encoder
 from taylorpg.networks.inputs import Convolution, convolutions_for
 
 MEMORY_UNITS = 64
+GAUSSIAN, SQUASHED = "gaussian", "squashed"
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Architecture:
     observes_time: bool
     activation: str = "tanh"
     recurrent: bool = False
+    head: str = GAUSSIAN
+    """How continuous entries are drawn. A squashed head, which is SAC's, also reads normalised layers."""
 
     @property
     def numbers(self) -> int:
@@ -36,7 +40,7 @@ class Architecture:
 
     @cached_property
     def encoder(self) -> Encoder:
-        return Encoder(self.convolutions, self.activation)
+        return Encoder(self.convolutions, self.activation, normalises=self.head == SQUASHED)
 
     @cached_property
     def grids(self) -> list[list[tuple[int, int, int]]]:
@@ -67,7 +71,10 @@ class Architecture:
 
     @property
     def outputs(self) -> int:
-        """The actor's: a mean for each continuous entry, and then a logit for each choice."""
+        """The actor's: a mean for each continuous entry, and then a logit for each choice.
+
+        A squashed head has more after those: one for each continuous entry's standard deviation.
+        """
         return self.box_size + sum(self.choices)
 
     def distribution(
@@ -76,12 +83,15 @@ class Architecture:
         log_std: Float[Array, " box_size"] | None,
         masks: Bool[Array, "*batch choices"] | None,
     ) -> Distribution:
-        if not self.choices:
-            return Gaussian(outputs, log_std)
         if not self.box_size:
             return Categorical.of(outputs, self.choices, masks)
-        means, logits = outputs[..., : self.box_size], outputs[..., self.box_size :]
-        return Mixed(Gaussian(means, log_std), Categorical.of(logits, self.choices, masks))
+        if self.head == SQUASHED:
+            box: Any = Squashed.of(outputs[..., : self.box_size], outputs[..., self.outputs :])
+        else:
+            box = Gaussian(outputs[..., : self.box_size] if self.choices else outputs, log_std)
+        if not self.choices:
+            return box
+        return Mixed(box, Categorical.of(outputs[..., self.box_size : self.outputs], self.choices, masks))
 
     def noise(self, rng: np.random.Generator, count: int) -> Float[np.ndarray, "count draws"]:
         """The randomness for `count` actions: normal for the continuous entries, and Gumbel for the choices."""

@@ -59,6 +59,28 @@ class Gaussian(NamedTuple):
         return (0.5 * (exp(2 * log_ratio) + shift**2 - 1) - log_ratio).sum(-1)
 
 
+class Squashed(NamedTuple):
+    """The tanh of a Gaussian (Haarnoja and others, 2018)."""
+
+    mean: Actions
+    log_std: Actions
+
+    @classmethod
+    def of(cls, means: Actions, spreads: Actions) -> "Squashed":
+        """The log standard deviation lies between −5 and 0.5. Outputs of 0 give nearly uniform actions."""
+        return cls(means, 0.5 - 5.5 * library_of(spreads).sigmoid(-spreads - 2))
+
+    def sample(self, noise: Actions | None) -> Actions:
+        return library_of(self.mean).xp.tanh(Gaussian(*self).sample(noise))
+
+    def entropy_at(self, noise: Actions) -> PerSample:
+        """An unbiased estimate of the entropy, from standard normal `noise`."""
+        xp = library_of(self.mean).xp
+        size = xp.abs(Gaussian(*self).sample(noise))
+        log_slope = 2 * (math.log(2) - size - xp.log1p(xp.exp(-2 * size)))
+        return (self.log_std + 0.5 + _HALF_LOG_TAU + log_slope).sum(-1)
+
+
 class Categorical(NamedTuple):
     logits: PerChoice
     """Padded with a logit that is never chosen."""

@@ -11,6 +11,8 @@ from taylorpg.envs.observations import Part
 from taylorpg.envs.wrapper_state import CURE, wrappers_with_statistics
 from taylorpg.errors import SettingError
 from taylorpg.networks.agent import Agent, load
+from taylorpg.networks.architecture import SQUASHED
+from taylorpg.networks.forward import LEAST_MEAN_SQUARE
 from taylorpg.networks.onnx_graph import Graph
 from taylorpg.networks.policy import Policy
 from taylorpg.networks.statistics import CLIP, UNREADABLE, Normaliser
@@ -38,7 +40,9 @@ def export(run: PathLike | Agent, out: PathLike) -> Path:
     graph, architecture = Graph(), policy.architecture
     units = _features(graph, policy)
     for layer in range(len(architecture.hidden)):
-        units = graph(architecture.activation.title(), _linear(graph, policy, units, layer))
+        units = _linear(graph, policy, units, layer)
+        units = _normalised(graph, units, architecture.hidden[layer]) if architecture.encoder.normalises else units
+        units = graph(architecture.activation.title(), units)
     memory = _remember(graph, policy, units) if architecture.recurrent else None
     units = graph("Concat", units, memory, axis=1) if memory else units
     _actions(graph, policy, _linear(graph, policy, units, len(architecture.hidden)))
@@ -61,6 +65,11 @@ def _name(kind: str, path: tuple[str | int, ...]) -> str:
 
 def _linear(graph: Graph, policy: Policy, inputs: str, layer: int) -> str:
     return graph("Gemm", inputs, policy.parameters[f"weight{layer}"], policy.parameters[f"bias{layer}"])
+
+
+def _normalised(graph: Graph, units: str, width: int) -> str:
+    mean_square = graph("MatMul", graph("Mul", units, units), np.full((width, 1), 1 / width, np.float32))
+    return graph("Div", units, graph("Sqrt", graph("Add", mean_square, np.float32(LEAST_MEAN_SQUARE))))
 
 
 def _features(graph: Graph, policy: Policy) -> str:
@@ -149,6 +158,7 @@ def _actions(graph: Graph, policy: Policy, outputs: str) -> None:
     start = 0
     for path, codec in architecture.interface.actions.parts.items():
         own = graph.columns(outputs, start, start := start + codec.box_size + sum(codec.choices))
+        own = graph("Tanh", own) if codec.continuous and architecture.head == SQUASHED else own
         graph.output(_name("action", path), _decoded(graph, codec, own), codec.dtype, codec.shape)
 
 

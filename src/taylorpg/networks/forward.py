@@ -9,6 +9,8 @@ from jaxtyping import Float
 from taylorpg.arrays import Array, library_of
 from taylorpg.networks.inputs import Convolution, Inputs, Layer, convolve
 
+LEAST_MEAN_SQUARE = 1e-5
+
 Features = Float[Array, "*batch features"]
 
 
@@ -81,6 +83,6 @@ class Encoder:
         for weight, bias in layers:
             features = library.affine(features, weight, bias)
             if self.normalises:
-                features *= library.rsqrt((features**2).mean(axis=-1, keepdims=True) + 1e-5)
+                features *= library.rsqrt((features**2).mean(axis=-1, keepdims=True) + LEAST_MEAN_SQUARE)
             features = library.xp.tanh(features) if self.activation == "tanh" else library.xp.maximum(features, 0)
         return features

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Float
@@ -35,6 +36,17 @@ def initial_critic(architecture: Architecture, settings: Settings, rng: np.rando
     first = weights.dense[0]._replace(bias=rng.normal(0, constants.first_spread, architecture.hidden[0]))
     encoder = Encoder(architecture.convolutions, "relu", normalises=True)
     return Network.of(weights._replace(dense=(first, *weights.dense[1:])), encoder)
+
+
+def normalised_network(widths: Sequence[int], outputs: int, activation: str, rng: np.random.Generator) -> Network:
+    """Dense layers that are each normalised, and a head of zeros. `widths` starts with the inputs."""
+    # Without biases, normalising would hide how large the input is.
+    dense = tuple(
+        Layer(rng.normal(0, inputs**-0.5, (inputs, units)), rng.normal(0, 0.5 * (place == 0), units))
+        for place, (inputs, units) in enumerate(itertools.pairwise(widths))
+    )
+    head = Layer(np.zeros((widths[-1], outputs)), np.zeros(outputs))
+    return Network.of(Weights(dense, head), Encoder((), activation, normalises=True))
 
 
 def _weights(

@@ -76,11 +76,11 @@ class Policy:
                 rows[:] = remembered
         return distribution.sample(None if noise is None else noise[:, None])[:, 0]
 
-    def for_batch(self, size: int) -> "Policy":
+    def for_envs(self, envs: Int[np.ndarray, " batch"], episodes: Int[np.ndarray, " batch"]) -> "Policy":
         """The same, to `act` on batches of just that size. On small arrays, broadcasting takes most of NumPy's time."""
 
         def tiled(array: np.ndarray) -> np.ndarray:
-            return np.tile(array, (size, 1, 1))
+            return np.tile(array, (len(envs), 1, 1))
 
         first, *others = self.normalisers
         *dense, head = (layer._replace(bias=tiled(layer.bias)) for layer in (*self._weights.dense, self._weights.head))

@@ -10,6 +10,8 @@ from taylorpg.arrays import library_of
 CLIP = 10.0
 # This far outside all that was seen, a faint entry says nothing that the networks have learnt to read.
 UNREADABLE = 1000.0
+# Once this share of recent observations are outliers, the task has changed.
+COMMON_OBSERVATION = 0.01
 # Squares of larger numbers overflow.
 _LARGEST = 1e150
 _OUTLIER_STDS, _OUTLIER_RANGES = 100, 40

@@ -13,7 +13,7 @@ from taylorpg.estimators.window import window_weights
 from taylorpg.expansion import DEFAULT_GAMMA, Expansion
 from taylorpg.plotting import log_scale, panels, steps_axis
 from taylorpg.report.page import embed, write_page
-from taylorpg.settings import DiscountSettings, Settings
+from taylorpg.settings import SAC, DiscountSettings, Settings
 from taylorpg.storage.results import CURVE_POINTS, bridged, curve_steps, learning_curve
 from taylorpg.storage.run import RunFolder
 
@@ -27,6 +27,7 @@ _DIAGNOSTICS = {
     "step_rejected": "Rejected TRPO steps",
     "long_trace_share": "Share of the long trace",
     "entropy": "Entropy of the policy",
+    "temperature": "SAC's weight of entropy, in scaled rewards",
     "value_loss": "Critic's squared error, in scaled rewards",
 }
 
@@ -55,12 +56,7 @@ def report_run(run: RunFolder) -> Path:
         episodes=episodes,
         final_return=run.final_return(steps),
         curve=embed(_learning(run, settings, episodes), run.path, "learning", "The learning curve"),
-        discount=embed(
-            _chosen_horizon(metrics) if settings.discount.is_automatic else _discount(settings.discount),
-            run.path,
-            "discount",
-            "The discount in use",
-        ),
+        discount=embed(_horizon(run, settings, metrics), run.path, "discount", "The discount in use"),
         diagnostics=diagnostics,
         settings=settings.to_mapping(),
     )
@@ -101,6 +97,29 @@ def _diagnostic(metrics: list[dict[str, float]], name: str, title: str) -> Figur
         axes.plot(*table[~np.isnan(table[:, 1])].T, lw=1)
     axes.set_title(title)
     steps_axis(axes, metrics[-1]["steps"])
+    return figure
+
+
+def _horizon(run: RunFolder, settings: Settings, metrics: list[dict[str, float]]) -> Figure:
+    if not settings.discount.is_automatic:
+        return _discount(settings.discount)
+    return _race(run) if settings.optimiser.algo == SAC else _chosen_horizon(metrics)
+
+
+def _race(run: RunFolder) -> Figure:
+    figure, (axes,) = panels()
+    rows = list(run.metrics.rows())
+    last = rows[-1] if rows else {}
+    for name in sorted((name for name in last if name.endswith("_horizon")), key=last.__getitem__):
+        trials = np.array([[row["steps"], row[name.replace("horizon", "return")]] for row in rows])
+        trials = trials[~np.isnan(trials[:, 1])]
+        means = [part.mean(axis=0) for part in np.array_split(trials, CURVE_POINTS) if len(part)]
+        label = f"{last[name]:,.0f} steps" + " (kept)" * (last[name] == last["horizon"])
+        axes.plot(*np.reshape(means, (-1, 2)).T, "o-", ms=3, label=label)
+    axes.set(ylabel="return", title="Each horizon's trials, until it is retired or wins")
+    if rows:
+        steps_axis(axes, last["steps"])
+        axes.legend()
     return figure
 
 

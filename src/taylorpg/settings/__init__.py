@@ -1,7 +1,7 @@
 """Every setting of a run. The flags, the TOML keys and the arguments of `train` all come from here."""
 
-from taylorpg.settings.constants import Constants, HorizonConstants, LearnerConstants
-from taylorpg.settings.fields import AUTO
+from taylorpg.settings.constants import Constants, HorizonConstants, LearnerConstants, SacConstants
+from taylorpg.settings.fields import AUTO, SAC
 from taylorpg.settings.flat import FIELDS, Settings
 from taylorpg.settings.groups import (
     USUAL_LOG_STD,
@@ -19,6 +19,7 @@ __all__ = [
     "AUTO",
     "FIELDS",
     "HORIZON_STEPS",
+    "SAC",
     "USUAL_LOG_STD",
     "Constants",
     "DiscountSettings",
@@ -27,6 +28,7 @@ __all__ = [
     "NetworkSettings",
     "OptimiserSettings",
     "RunSettings",
+    "SacConstants",
     "Settings",
     "TaskSettings",
 ]

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from taylorpg.errors import SettingError, suggest
-from taylorpg.settings.fields import checked_number
+from taylorpg.settings.fields import SAC, checked_number
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,41 @@ class HorizonConstants:
     """The weight of the newest targets in PopArt's variance."""
 
 
+@dataclass(frozen=True)
+class SacConstants:
+    """docs/sac.md gives the reason for each."""
+
+    block: int = 96
+    """The most gradient steps that share one set of targets."""
+    averaging: float = 0.02
+    """The weight of each gradient step in the critics' averages, which give the targets."""
+    pessimism: float = 0.25
+    """A value is the twins' mean less this part of their gap. 0.5 gives their minimum."""
+    least_lam: float = 0.3
+    traces_per_horizon: float = 80.0
+    """λ = 1 − this / the horizon, if that is above the least."""
+    recency: float = 1.0
+    """A step is drawn in proportion to its place in the replay, to this power."""
+    actor_rate: float = 0.5
+    """The actor's multiple of the learning rate."""
+    last_rate: float = 0.2
+    """The part of the learning rate that is left at the end."""
+    first_std: float = 0.45
+    last_std: float = 0.15
+    """The entropy aimed at is that of a Gaussian with this deviation, or for choices this part of the most."""
+    temperature_gain: float = 0.3
+    usual_horizon: float = 100.0
+    horizon_ratio: float = 6.0
+    """The usual horizon over the short one."""
+    trial_every: int = 3
+    """One episode in this many is an evaluation."""
+    trial_memory: float = 0.1
+    """The part of the run over which evaluations are averaged."""
+    first_cut: float = 0.35
+    last_cut: float = 0.75
+    """The parts of the run after which two horizons are left, and then one."""
+
+
 LEARNERS = {
     "adaptive": LearnerConstants(),
     "classic": LearnerConstants(
@@ -104,29 +139,49 @@ LEARNERS = {
 _RANGES = {
     **dict.fromkeys(("short_lam", "long_lam", "least_step", "least_trace", "newest_scale"), (0, 1)),
     **dict.fromkeys(("memory", "top_rate", "first_horizon", "reused_rollouts"), (1, 10**9)),
-    "least_std": (1e-4, 100),
+    **dict.fromkeys(("averaging", "least_lam", "last_rate", "first_cut", "last_cut"), (0, 1)),
+    **dict.fromkeys(("block", "trial_every", "usual_horizon", "horizon_ratio"), (1, 10**9)),
+    **dict.fromkeys(("least_std", "first_std", "last_std", "trial_memory"), (1e-4, 100)),
     "stale_ratio": (1, math.inf),
 }
 
 
-class Constants(NamedTuple):
-    learner: LearnerConstants
-    horizon: HorizonConstants
+@dataclass(frozen=True)
+class Constants:
+    """A run has, and stores, only the groups that its algorithm uses."""
+
+    groups: Mapping[str, Any]
 
     @classmethod
     def of(cls, learner: str, changes: Mapping[str, Any]) -> "Constants":
-        """Those of the learner of that name, with `changes`."""
-        usual = cls(LEARNERS[learner], HorizonConstants())
+        """Those of SAC or of the learner of that name, with `changes`."""
+        usual = cls(
+            {SAC: SacConstants()} if learner == SAC else {"learner": LEARNERS[learner], "horizon": HorizonConstants()}
+        )
         if unknown := changes.keys() - (known := usual.to_mapping()).keys():
             raise SettingError(f"Unknown constant {min(unknown)!r}. {suggest(min(unknown), known)}")
         checked = {name: _checked(name, value, type(known[name])) for name, value in changes.items()}
-        return cls._make(
-            replace(group, **{own.name: checked[own.name] for own in fields(group) if own.name in checked})
-            for group in usual
+        return cls(
+            {
+                name: replace(group, **{own.name: checked[own.name] for own in fields(group) if own.name in checked})
+                for name, group in usual.groups.items()
+            }
         )
 
+    @property
+    def learner(self) -> LearnerConstants:
+        return self.groups["learner"]
+
+    @property
+    def horizon(self) -> HorizonConstants:
+        return self.groups["horizon"]
+
+    @property
+    def sac(self) -> SacConstants:
+        return self.groups[SAC]
+
     def to_mapping(self) -> dict[str, Any]:
-        return asdict(self.learner) | asdict(self.horizon)
+        return {name: value for group in self.groups.values() for name, value in asdict(group).items()}
 
 
 def _checked(name: str, value: Any, kind: type) -> Any:

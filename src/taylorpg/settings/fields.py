@@ -13,19 +13,19 @@ import tomli_w
 
 from taylorpg.errors import SettingError, suggest
 
-AUTO = "auto"
+AUTO, SAC = "auto", "sac"
 MAX_LAYERS = 8
 
 
 def setting(
-    default: Any, kind: type, text: str, *limits: Any, word: str | None = None, only: tuple[str, str] | None = None
+    default: Any, kind: type, text: str, *limits: Any, word: str | None = None, only: tuple[str, ...] | None = None
 ) -> Any:
     """A field of a `Group`.
 
     Args:
         limits: A number's inclusive range, or a string's choices.
         word: What a number may be in place of one, such as "auto".
-        only: The choice that this setting belongs to.
+        only: Another setting, and the choices of it that this one belongs to.
     """
     metadata = {"kind": kind, "help": text, "limits": limits, "word": word, "only": only}
     return field(default_factory=dict, metadata=metadata) if kind is dict else field(default=default, metadata=metadata)
@@ -42,8 +42,9 @@ class Group:
                 object.__setattr__(self, declared.name, _checked(declared, value))
         for declared in fields(self):
             only = declared.metadata["only"]
-            if only and getattr(self, only[0]) != only[1] and getattr(self, declared.name) != declared.default:
-                raise SettingError(f"{declared.name} belongs to {only[0]} {only[1]!r}. Choose that, or drop it.")
+            if only and getattr(self, only[0]) not in only[1:] and getattr(self, declared.name) != declared.default:
+                choices = " or ".join(map(repr, only[1:]))
+                raise SettingError(f"{declared.name} belongs to {only[0]} {choices}. Choose that, or drop it.")
 
 
 def _checked(declared: Field, value: Any) -> Any:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from taylorpg.errors import SettingError
-from taylorpg.settings.fields import AUTO
+from taylorpg.settings.fields import AUTO, SAC
 from taylorpg.settings.groups import FIXING_SETTINGS
 
 MAX_BYTES = 2**20
@@ -48,6 +48,10 @@ def with_overrides(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
         if isinstance(base.get(name), Mapping) and isinstance(overrides.get(name), Mapping):
             merged[name] = {**base[name], **overrides[name]}
     # A run's file has every constant of its own learner, which would leave nothing of another.
-    if "constants" in base and base.get("learner", merged.get("learner")) != merged.get("learner"):
+    if "constants" in base and _learner_of(merged | dict(base)) != _learner_of(merged):
         merged["constants"] = overrides.get("constants", {})
     return merged
+
+
+def _learner_of(values: Mapping[str, Any]) -> Any:
+    return SAC if values.get("algo") == SAC else values.get("learner")

@@ -8,6 +8,7 @@ from typing import Any
 
 from taylorpg.errors import SettingError, suggest
 from taylorpg.settings.constants import Constants
+from taylorpg.settings.fields import SAC
 from taylorpg.settings.groups import (
     SHORTEST_ROLLOUT,
     USUAL_LOG_STD,
@@ -17,6 +18,7 @@ from taylorpg.settings.groups import (
     RunSettings,
     TaskSettings,
 )
+from taylorpg.settings.off_policy import completed_for_sac, with_sac_defaults
 
 _GROUPS: dict[str, Any] = {
     "task": TaskSettings,
@@ -45,6 +47,8 @@ _OTHER_NAMES = {
     "eval_every": ("eval_freq",),
     "eval_episodes": ("n_eval_episodes",),
     "gamma": ("discount",),
+    "replay": ("buffer_size",),
+    "warmup": ("learning_starts",),
 }
 
 
@@ -66,6 +70,8 @@ class Settings:
         for key in values:
             if key not in FIELDS:
                 raise SettingError(f"Unknown setting {key!r}. {suggest_setting(key)}")
+        is_sac = values.get("algo") == SAC
+        values = with_sac_defaults(values) if is_sac else values
         groups = {
             name: group(
                 **{declared.name: values[declared.name] for declared in fields(group) if declared.name in values}
@@ -73,14 +79,16 @@ class Settings:
             for name, group in _GROUPS.items()
         }
         optimiser = groups["optimiser"]
-        constants = Constants.of(optimiser.learner, optimiser.constants).learner
+        if is_sac:
+            return cls(**groups | {"optimiser": completed_for_sac(**groups)})
+        constants = optimiser.with_constants(optimiser.constants).learner
         shortest = max(SHORTEST_ROLLOUT, -(-(optimiser.minibatch or 0) // groups["run"].envs))
         groups["run"] = groups["run"].for_updates(constants.least_updates, shortest)
         # A value that does not follow the task is stored.
         if constants.total_std == math.inf and groups["network"].log_std is None:
             groups["network"] = replace(groups["network"], log_std=USUAL_LOG_STD)
         sequence = groups["network"].recurrent and groups["run"].sequence
-        return cls(**groups | {"optimiser": groups["optimiser"].for_batch(groups["run"].batch, bool(sequence))})
+        return cls(**groups | {"optimiser": groups["optimiser"].for_rollouts(groups["run"].batch, bool(sequence))})
 
     def to_mapping(self) -> dict[str, Any]:
         """The settings that have a value, as TOML and JSON can hold them."""
@@ -90,7 +98,7 @@ class Settings:
 
     @cached_property
     def constants(self) -> Constants:
-        return Constants.of(self.optimiser.learner, self.optimiser.constants)
+        return self.optimiser.with_constants(self.optimiser.constants)
 
     def with_every_constant(self) -> "Settings":
         """As a run stores them, so that a later change of their defaults does not alter it."""

@@ -9,7 +9,7 @@ from taylorpg.estimators import WEIGHTINGS, Weighting
 from taylorpg.estimators.ladder import RUNGS
 from taylorpg.expansion import DEFAULT_GAMMA, DEFAULT_ORDER, Expansion, default_gamma_prime
 from taylorpg.settings.constants import LEARNERS, Constants
-from taylorpg.settings.fields import AUTO, Group, setting
+from taylorpg.settings.fields import AUTO, SAC, Group, setting
 
 USUAL_LOG_STD = -0.5
 SHORTEST_ROLLOUT, LONGEST_ROLLOUT = 32, 512
@@ -18,6 +18,7 @@ SHORTEST_SEQUENCE, LONGEST_SEQUENCE = 8, 64
 # Giving any of these asks for a fixed discount.
 FIXING_SETTINGS = ("gamma_prime", "order", "advantage", "weighting", "weight_order")
 _WINDOW, _PPO, _TRPO = ("advantage", "window"), ("algo", "ppo"), ("algo", "trpo")
+_ON_POLICY, _SAC = ("algo", "ppo", "trpo"), ("algo", SAC)
 
 
 @dataclass(frozen=True)
@@ -190,29 +191,62 @@ class DiscountSettings(Group):
 
 @dataclass(frozen=True)
 class OptimiserSettings(Group):
-    algo: str = setting("ppo", str, "The policy update.", "ppo", "trpo")
-    learner: str = setting("adaptive", str, "Ours, which adapts to the task, or the usual one.", *LEARNERS)
+    algo: str = setting(
+        "ppo", str, "The algorithm. SAC needs far fewer steps, and more time for each.", "ppo", "trpo", SAC
+    )
+    learner: str = setting(
+        "adaptive", str, "Ours, which adapts to the task, or the usual one.", *LEARNERS, only=_ON_POLICY
+    )
     constants: Mapping[str, Any] = setting(None, dict, "Any of the tuned constants that should be otherwise.")
     minibatch: int = setting(None, int, "Samples per gradient step. Default: 128, or all if fewer.", 1, 10**8)
-    epochs: int = setting(10, int, "Passes over each rollout.", 1, 1000)
-    reuse: int | None = setting(None, int, "Recent rollouts that each update draws from. Default: up to 4.", 1, 64)
+    epochs: int = setting(10, int, "Passes over each rollout.", 1, 1000, only=_ON_POLICY)
+    reuse: int | None = setting(
+        None, int, "Recent rollouts that each update draws from. Default: up to 4.", 1, 64, only=_ON_POLICY
+    )
     learning_rate: float = setting(6e-4, float, "Adam's first step size.", 1e-12, 1)
     schedule: str = setting("linear", str, "How that changes over the run.", "linear", "cosine", "constant")
     max_grad_norm: float = setting(0.5, float, "Each network's gradient is clipped to this.", 1e-12, 1e12)
-    entropy_bonus: float = setting(0.0, float, "The weight of the policy's entropy.", 0, 100)
+    entropy_bonus: float = setting(0.0, float, "The weight of the policy's entropy.", 0, 100, only=_ON_POLICY)
     clip: float = setting(0.2, float, "PPO's clipping range.", 1e-12, 100, only=_PPO)
     max_kl: float = setting(0.01, float, "TRPO's trust region.", 1e-12, 100, only=_TRPO)
+    gradient_steps: float | None = setting(
+        None,
+        float,
+        "SAC's gradient steps for each environment step. Default: fewer in a longer run.",
+        1e-3,
+        1000,
+        only=_SAC,
+    )
+    warmup: int | None = setting(
+        None,
+        int,
+        "Steps that SAC plays before it learns. Default: a tenth of the run, up to 2,000.",
+        0,
+        10**9,
+        only=_SAC,
+    )
+    replay: int | None = setting(
+        None,
+        int,
+        "The most steps that SAC's replay holds. Default: a million, or what fits in 2 GB.",
+        1,
+        10**9,
+        only=_SAC,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        Constants.of(self.learner, self.constants)
+        self.with_constants(self.constants)
+
+    def with_constants(self, changes: Mapping[str, Any]) -> Constants:
+        return Constants.of(SAC if self.algo == SAC else self.learner, changes)
 
     @property
     def changed_constants(self) -> dict[str, Any]:
-        usual = Constants.of(self.learner, {}).to_mapping()
+        usual = self.with_constants({}).to_mapping()
         return {name: value for name, value in self.constants.items() if value != usual[name]}
 
-    def for_batch(self, batch: int, recurrent: bool) -> "OptimiserSettings":
+    def for_rollouts(self, batch: int, recurrent: bool) -> "OptimiserSettings":
         """With the minibatch filled in, for `batch` samples per update."""
         if self.minibatch is not None and self.minibatch > batch:
             raise SettingError(

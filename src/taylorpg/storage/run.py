@@ -60,6 +60,7 @@ class RunFolder:
         self.path = user_path(path)
         self.settings_file = self.path / "settings.toml"
         self.checkpoints = self.path / "checkpoints"
+        self.replay = self.checkpoints / "replay"
         self.metrics = Table(self.path / "metrics.csv")
         self.episodes = Table(self.path / "episodes.csv")
         self.evaluations = Table(self.path / "eval.csv")

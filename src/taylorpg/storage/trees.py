@@ -6,7 +6,17 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
+from taylorpg.storage.journal import Journal
+
 Tree = TypeVar("Tree")
+
+# A checkpoint holds only a journal's length.
+jax.tree_util.register_dataclass(Journal, ["count"], ["columns", "capacity"])
+
+
+def journals_in(tree: Any) -> list[Journal]:
+    leaves = jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, Journal))
+    return [leaf for leaf in leaves if isinstance(leaf, Journal)]
 
 
 def by_path(tree: Any) -> dict[str, np.ndarray]:

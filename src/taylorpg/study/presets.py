@@ -7,13 +7,14 @@ from typing import Any
 
 from taylorpg.errors import SettingError, suggest
 from taylorpg.expansion import DEFAULT_GAMMA
-from taylorpg.settings import AUTO, Settings
+from taylorpg.settings import AUTO, SAC, Settings
 
 MATCHED = "matched"
 PRESETS: dict[str, dict[str, Any]] = {
     "plain": {"order": 0},
     "ppo": {"order": 0, "algo": "ppo"},
     "trpo": {"order": 0, "algo": "trpo"},
+    SAC: {"algo": SAC},
     "taylor": {},
     AUTO: {},
     MATCHED: {},
@@ -35,7 +36,7 @@ _PAPER_TRAINER = {
 }
 # Words by which a reader would take a method for something that the defaults are not.
 _PLAIN_WORDS = {"ppo", "trpo", "plain", "vanilla", "baseline", "control", "standard", "gae", "matched", "paper"}
-_OTHER_ALGORITHMS = {"a2c", "a3c", "ddpg", "dqn", "reinforce", "sac", "td3", "sb3"}
+_OTHER_ALGORITHMS = {"a2c", "a3c", "ddpg", "dqn", "reinforce", "td3", "sb3"}
 
 
 def preset_for(name: str, chosen: Any, given: Mapping[str, Any]) -> str:
@@ -48,10 +49,10 @@ def preset_for(name: str, chosen: Any, given: Mapping[str, Any]) -> str:
     # Also "ppo2", "PlainPPO" and the like.
     parts = {*words, *re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())}
     says_plain = parts & _PLAIN_WORDS and not parts & {"taylor", "default", "auto", "ours"}
-    is_misspelt = difflib.get_close_matches(spelt, PRESETS.keys() - {"taylor", AUTO}, cutoff=0.75)
+    is_misspelt = difflib.get_close_matches(spelt, PRESETS.keys() - {"taylor", AUTO, SAC}, cutoff=0.75)
     if (
         ((says_plain or is_misspelt) and "order" not in given)
-        or ("trpo" in parts and "algo" not in given)
+        or (parts & {"trpo", SAC} and "algo" not in given)
         or parts & _OTHER_ALGORITHMS
     ):
         raise SettingError(
@@ -65,7 +66,7 @@ def preset_defaults(preset: str) -> dict[str, Any]:
     """What a preset has in place of the library's defaults. Unlike its own settings, these yield to any other."""
     if preset.startswith("paper-"):
         return _PAPER_TRAINER
-    return {} if preset == AUTO else {"gamma": DEFAULT_GAMMA}
+    return {} if preset in (AUTO, SAC) else {"gamma": DEFAULT_GAMMA}
 
 
 def plain_at_the_same_horizon(settings: Settings) -> Settings:

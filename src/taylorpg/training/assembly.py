@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING
 
 from threadpoolctl import threadpool_limits
 
-from taylorpg.collect.pool import worker_count
 from taylorpg.collect.sources import open_pool
 from taylorpg.envs.task import Task
 from taylorpg.envs.user_vector import VectorTask
-from taylorpg.learners import Learner, describe, make_learner
+from taylorpg.learners import Learner, advice_on_a_slow_task, describe, make_learner, seating_for
 from taylorpg.networks.agent import Agent, Origin, Summary
 from taylorpg.networks.architecture import Architecture
 from taylorpg.settings import Settings
 from taylorpg.storage.migrations import learnt_by_another_rule
 from taylorpg.storage.run import Checkpoint, RunFolder
 from taylorpg.system.interrupts import Interrupts
+from taylorpg.system.limits import usable_cores
 from taylorpg.training.callbacks import Callbacks
-from taylorpg.training.display import progress_bar
+from taylorpg.training.display import SlowTaskAdvice, progress_bar
 from taylorpg.training.progress import Callback
 from taylorpg.training.setup import architecture_for
 
@@ -47,17 +47,20 @@ class Assembly:
             stack.enter_context(threadpool_limits(1, user_api="blas"))
             heading = f"{settings.describe(self.task.name)}\n{describe(architecture, settings)}"
             bar = stack.enter_context(progress_bar(heading, settings, done)) if progress and is_unfinished else None
-            collector = open_pool(self.task, settings.run, self.evaluated) if is_unfinished else None
+            seating = seating_for(settings)
+            collector = open_pool(self.task, settings.run, self.evaluated, seating) if is_unfinished else None
             if collector:
                 stack.callback(collector.close)
             # JAX loads here, while the workers start.
             from taylorpg.training.loop import train_to_the_end
             from taylorpg.training.periodic import PeriodicEvaluation
             from taylorpg.training.record import Recorder
-            from taylorpg.training.state import first_state, load_state
+            from taylorpg.training.state import first_state, load_state, read_journals
 
-            thread = stack.enter_context(ThreadPoolExecutor(1)) if worker_count(settings.run) > 1 else None
-            learner = make_learner(architecture, settings, thread)
+            cores = min(settings.run.workers or usable_cores(), usable_cores())
+            learner = make_learner(
+                architecture, settings, stack.enter_context(ThreadPoolExecutor(cores)) if cores > 1 else None
+            )
             if checkpoint:
                 state = load_state(self.run, checkpoint, learner, architecture, settings)
             else:
@@ -65,7 +68,10 @@ class Assembly:
             agent_of, unsaved = partial(self._agent, learner), tuple[str, ...]()
             recorder = stack.enter_context(Recorder(self.run, settings, state, agent_of, self.interrupts))
             if collector:
-                watchers = Callbacks(self.run, callbacks, bar, lambda: collector.is_untouched)
+                read_journals(self.run, state)
+                advice = SlowTaskAdvice(collector, advice_on_a_slow_task(architecture, settings))
+                displays: list[Callback] = [bar, advice] if bar else [advice]
+                watchers = Callbacks(self.run, callbacks, displays, lambda: collector.is_untouched)
                 missing = (*watchers.say_which_are_missing(), *_say_if_the_rule_has_changed(checkpoint))
                 unsaved = (*_say_what_is_unsaved(state), *missing)
                 evaluation = PeriodicEvaluation(self.evaluated, settings.run, agent_of)

@@ -38,10 +38,10 @@ class Callbacks:
     """
 
     def __init__(
-        self, run: RunFolder, callbacks: list[Callback], display: Callback | None, is_untouched: Callable[[], bool]
+        self, run: RunFolder, callbacks: list[Callback], displays: list[Callback], is_untouched: Callable[[], bool]
     ) -> None:
         self._file, self._callbacks = run.path / "callbacks.txt", callbacks
-        self._display, self._is_untouched = display, is_untouched
+        self._displays, self._is_untouched = displays, is_untouched
         self._reached_the_task: set[int] = set()
 
     def say_which_are_missing(self) -> list[str]:
@@ -59,8 +59,8 @@ class Callbacks:
 
     def __call__(self, progress: Progress) -> bool:
         """Whether to go on."""
-        if self._display:
-            self._display(progress)
+        for display in self._displays:
+            display(progress)
         stoppers = set()
         for place, callback in enumerate(self._callbacks):
             changes = progress.envs.changes

@@ -1,15 +1,37 @@
 """What a person sees while a run trains."""
 
 import contextlib
+import logging
 import math
 from collections.abc import Iterator
 
 from rich import progress as bars
 from rich.console import Console
 
+from taylorpg.collect.collector import Collector
 from taylorpg.formatting import format_return
 from taylorpg.settings import Settings
 from taylorpg.training.progress import Callback, Progress
+
+_SECONDS_TO_JUDGE, _NEARLY_ALL = 5.0, 0.9
+
+log = logging.getLogger("taylorpg")
+
+
+class SlowTaskAdvice:
+    """A callback that gives `advice` once, if nearly all the time goes to the task."""
+
+    def __init__(self, collector: Collector, advice: str | None) -> None:
+        self._collector, self._advice = collector, advice
+        self._start: tuple[float, float] | None = None
+
+    def __call__(self, progress: Progress) -> None:
+        # The first update is left out, since it compiles.
+        self._start = self._start or (progress.metrics["seconds"], self._collector.seconds)
+        whole, in_task = progress.metrics["seconds"] - self._start[0], self._collector.seconds - self._start[1]
+        if self._advice and whole >= _SECONDS_TO_JUDGE and in_task > _NEARLY_ALL * whole:
+            log.warning("The task takes %.0f%% of this run's time. %s", min(100 * in_task / whole, 100), self._advice)
+            self._advice = None
 
 
 @contextlib.contextmanager

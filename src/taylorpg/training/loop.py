@@ -15,11 +15,12 @@ def train_to_the_end(
     collector.start(recorder.state.episodes)
     while not recorder.is_finished:
         state = recorder.state
-        rollout, ended = collector.collect(recorder.agent.policy, state.updates)
-        learnt, metrics = learner.update(state.learner, rollout, state.updates)
+        rollout, ended = collector.collect(learner.controller(state.learner), state.updates)
+        scored, scores = learner.after_episodes(state.learner, ended)
+        learnt, metrics = learner.update(scored, rollout, state.updates)
         state = state._replace(updates=state.updates + 1, episodes=collector.episodes, learner=learnt)
         result = evaluation.if_due(state)
-        row = recorder.record(state, ended, metrics, result)
+        row = recorder.record(state, ended, metrics | scores, result)
         steps, total = recorder.steps, recorder.total_steps
         goes_on = callbacks(Progress(steps, total, row, recorder.agent, ended.infos, collector.envs, result))
         # A callback may have changed the environments.

@@ -11,9 +11,10 @@ from taylorpg.envs.observations import PRIVILEGED
 from taylorpg.envs.task import Factory, Task, code_within
 from taylorpg.envs.user_vector import VectorTask
 from taylorpg.errors import RunError, SettingError
+from taylorpg.learners import require_learnable
 from taylorpg.networks.agent import load
-from taylorpg.networks.architecture import Architecture
-from taylorpg.settings import Settings, TaskSettings
+from taylorpg.networks.architecture import GAUSSIAN, SQUASHED, Architecture
+from taylorpg.settings import SAC, Settings, TaskSettings
 from taylorpg.settings.files import read_toml, setting_keys, with_overrides
 from taylorpg.storage.paths import PathLike, user_path
 from taylorpg.storage.run import Checkpoint, RunFolder
@@ -85,6 +86,9 @@ def match_source(task: Task | VectorTask, settings: Settings) -> None:
         raise SettingError(f"init_from needs the same spaces, and {settings.network.init_from} was trained on others.")
     task.interface = replace(source.interface, time_limit=task.interface.time_limit)
     wanted = architecture_for(task, settings)
+    if wanted.head != source.head:
+        cure = 'Set algo="sac".' if source.head == SQUASHED else 'Drop algo="sac".'
+        raise SettingError(f"init_from cannot take an agent between SAC and PPO, whose networks differ. {cure}")
     for name in (*_SHAPE, "observes_time"):
         if getattr(wanted, name) != getattr(source, name):
             raise SettingError(f"init_from needs the same networks, and its run has {name} = {getattr(source, name)}.")
@@ -126,7 +130,8 @@ def evaluation_task(task: Task | VectorTask, settings: Settings, source: str | F
 def complete_for(task: Task | VectorTask, settings: Settings) -> Settings:
     """The settings with their defaults for this task filled in, if this machine can run them."""
     settings = settings.for_time_limit(task.interface.time_limit)
-    require_memory(architecture_for(task, settings), settings)
+    require_learnable(architecture := architecture_for(task, settings), settings)
+    require_memory(architecture, settings)
     if settings.run.tensorboard:
         writer_class()
     return settings
@@ -134,7 +139,8 @@ def complete_for(task: Task | VectorTask, settings: Settings) -> Settings:
 
 def architecture_for(task: Task | VectorTask, settings: Settings) -> Architecture:
     network, observes_time = settings.network, settings.discount.time_limit == "observe"
-    return Architecture(task.interface, network.hidden, observes_time, network.activation, network.recurrent)
+    head = SQUASHED if settings.optimiser.algo == SAC else GAUSSIAN
+    return Architecture(task.interface, network.hidden, observes_time, network.activation, network.recurrent, head)
 
 
 def stored_task(run: RunFolder, settings: Settings, env: str | Factory | None, call: str) -> Task:

@@ -9,10 +9,11 @@ from taylorpg.errors import RunError
 from taylorpg.learners import Learner, make_learner
 from taylorpg.networks.agent import load
 from taylorpg.networks.architecture import Architecture
-from taylorpg.settings import Settings
+from taylorpg.settings import SAC, Settings
+from taylorpg.storage.files import DamagedFile
 from taylorpg.storage.migrations import migrate_checkpoint
 from taylorpg.storage.run import Checkpoint, RunFolder
-from taylorpg.storage.trees import by_path, from_paths
+from taylorpg.storage.trees import by_path, from_paths, journals_in
 
 # These may change between one part of a run and the next.
 _FREE_SETTINGS = ("steps", "workers", "tensorboard", "eval_every", "eval_episodes", "eval_max_steps", "eval_env")
@@ -38,7 +39,10 @@ def first_state(learner: Learner, architecture: Architecture, settings: Settings
     policy = load(source.path).policy
     if checkpoint := source.read_checkpoint():
         stored = source.read_settings()
-        if len({(s.discount.gamma, s.discount.heads, s.optimiser.learner) for s in (stored, settings)}) == 1:
+        if (
+            stored.optimiser.algo != SAC
+            and len({(s.discount.gamma, s.discount.heads, s.optimiser.learner) for s in (stored, settings)}) == 1
+        ):
             their_learner = make_learner(policy.architecture, stored)
             theirs = load_state(source, checkpoint, their_learner, policy.architecture, stored).learner
     return TrainState.first(learner.started_from(policy, theirs), architecture, settings)
@@ -46,6 +50,8 @@ def first_state(learner: Learner, architecture: Architecture, settings: Settings
 
 def save_state(run: RunFolder, state: TrainState, architecture: Architecture, settings: Settings) -> None:
     info = {"settings": _fixed_settings(settings), "interface": asdict(architecture.interface)}
+    for journal in journals_in(state):
+        journal.write(run.replay)
     run.write_checkpoint(state.updates * settings.run.batch, by_path(state), info)
 
 
@@ -61,6 +67,15 @@ def load_state(
             )
     initial = TrainState.first(learner.initial_state(), architecture, settings)
     return from_paths(initial, migrate_checkpoint(checkpoint.tensors, checkpoint.info, by_path(initial)))
+
+
+def read_journals(run: RunFolder, state: TrainState) -> None:
+    """`load_state` leaves them empty, since only further training needs them."""
+    try:
+        for journal in journals_in(state):
+            journal.read(run.replay)
+    except DamagedFile as error:
+        raise DamagedFile(f"{error} {run.cure_for_loss()}") from error
 
 
 def _fixed_settings(settings: Settings) -> dict[str, str]:

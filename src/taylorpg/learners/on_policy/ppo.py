@@ -14,7 +14,7 @@ from taylorpg.arrays import Scalar
 from taylorpg.collect.rollout import Rollout
 from taylorpg.compiling import compiled, compiled_method
 from taylorpg.errors import RunError
-from taylorpg.learners.on_policy.descent import Minibatches, StepSize, Trainable, descend, draw_minibatches
+from taylorpg.learners.descent import Minibatches, StepSize, Trainable, descend, draw_minibatches
 from taylorpg.learners.on_policy.evaluated import EvaluatedRollout
 from taylorpg.learners.on_policy.reuse import StoredRollout
 from taylorpg.learners.on_policy.samples import ActorUpdate, Samples, probability_ratio
@@ -22,6 +22,7 @@ from taylorpg.learners.on_policy.scaling import Scaling
 from taylorpg.learners.on_policy.sizes import rollouts_used
 from taylorpg.learners.on_policy.state import OnPolicyState, Recent
 from taylorpg.learners.on_policy.step_sizes import kl_adapted_scale, step_sizes
+from taylorpg.learners.protocol import Learner
 from taylorpg.networks.architecture import Architecture
 from taylorpg.networks.initial import initial_actor, initial_critic
 from taylorpg.networks.inputs import Inputs
@@ -36,7 +37,7 @@ from taylorpg.targets import choose_discount
 _ROLLOUTS_OF_WEIGHT = 10
 
 
-class PPO:
+class PPO(Learner[OnPolicyState]):
     """Actor and critic share no parameters, so given a second thread they learn side by side."""
 
     def __init__(self, architecture: Architecture, settings: Settings, second_thread: Executor | None = None) -> None:

@@ -8,11 +8,9 @@ from taylorpg.collect.rollout import Rollout
 from taylorpg.envs.observations import ObservationCodec
 from taylorpg.learners.on_policy.state import OnPolicyState, Recent
 from taylorpg.networks.modules import Network
-from taylorpg.networks.statistics import RunningStatistics
+from taylorpg.networks.statistics import COMMON_OBSERVATION, RunningStatistics
 from taylorpg.settings import Settings
 
-# Once this share of recent observations are outliers, the task has changed.
-_COMMON_OBSERVATION = 0.01
 # An entry whose standard deviation grows this many times in one update has only now begun to vary.
 _NEW_SCALE = 30
 # The scales are reviewed at most this many times in a run.
@@ -24,9 +22,7 @@ class Scaling:
 
     def __init__(self, state: OnPolicyState, rollout: Rollout, codec: ObservationCodec, settings: Settings) -> None:
         self._codec, self._settings, samples = codec, settings, codec.samples(rollout.observations[:-1])
-        self.statistics, usual = state.observations.screened(
-            samples, self._std(state.observations), _COMMON_OBSERVATION
-        )
+        self.statistics, usual = state.observations.screened(samples, self._std(state.observations), COMMON_OBSERVATION)
         self._recent = Recent(
             state.recent.observations.updated(usual), state.recent.episodes + int(rollout.ended.sum())
         )

@@ -21,11 +21,9 @@ def rollouts_used(architecture: Architecture, settings: Settings) -> int:
     return max(1, min(settings.constants.learner.reused_rollouts, fitting))
 
 
-def describe(architecture: Architecture, settings: Settings) -> str:
-    """What the settings have come to for this task."""
+def describe(architecture: Architecture, settings: Settings, changed: str) -> str:
     run, optimiser, rollouts = settings.run, settings.optimiser, rollouts_used(architecture, settings)
     drawn_from = f"the last {rollouts} rollouts" if rollouts > 1 else "that rollout alone"
-    changed = "".join(f", {name} = {value}" for name, value in optimiser.changed_constants.items())
     return (
         f"The {optimiser.learner} learner{changed}: {run.updates:,} updates, each after {run.envs} × {run.rollout} "
         f"steps, with minibatches of {optimiser.minibatch} from {drawn_from}"
@@ -42,7 +40,6 @@ def bytes_per_step(architecture: Architecture, settings: Settings) -> int:
 
 
 def memory_needs(architecture: Architecture, settings: Settings) -> dict[str, float]:
-    """Estimated peak bytes, keyed by the settings that they grow with."""
     run, widths = settings.run, architecture.widths
     parameters = sum(
         (inputs + 1) * units

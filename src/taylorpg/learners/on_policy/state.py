@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from taylorpg.learners.on_policy.descent import Trainable
+from taylorpg.learners.descent import Trainable
 from taylorpg.learners.on_policy.reuse import StoredRollout
 from taylorpg.networks.statistics import RunningStatistics
 

@@ -4,21 +4,15 @@ import math
 
 import numpy as np
 
-from taylorpg.learners.on_policy.descent import StepSize
+from taylorpg.learners.descent import SCHEDULES, StepSize
 from taylorpg.settings import LearnerConstants, Settings
-
-_SCHEDULES = {
-    "linear": lambda progress: 1 - progress,
-    "cosine": lambda progress: (1 + math.cos(math.pi * progress)) / 2,
-    "constant": lambda progress: 1.0,
-}
 
 
 def step_sizes(settings: Settings, inputs: int, updates: int, scale: float) -> tuple[StepSize, StepSize]:
     """The actor's, which takes `scale` times the schedule, and the critic's."""
     constants, first_rate = settings.constants.learner, settings.optimiser.learning_rate
     progress = updates / settings.run.updates
-    rate = std_rate = first_rate * _SCHEDULES[settings.optimiser.schedule](progress)
+    rate = std_rate = first_rate * SCHEDULES[settings.optimiser.schedule](progress)
     # Adam moves every weight about as far, so a layer with more inputs changes more.
     first_layer = math.sqrt(constants.usual_inputs / inputs) or 1.0
     if constants.schedules_std:

@@ -10,7 +10,7 @@ from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array, Bool, Float
 
 from taylorpg.compiling import compiled_method
-from taylorpg.learners.on_policy.descent import Minibatches, StepSize, Trainable
+from taylorpg.learners.descent import Minibatches, StepSize, Trainable
 from taylorpg.learners.on_policy.ppo import PPO
 from taylorpg.learners.on_policy.samples import ActorUpdate, Samples, probability_ratio
 

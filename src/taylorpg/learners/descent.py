@@ -1,5 +1,6 @@
 """Minibatch gradient descent as one compiled loop."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,12 +13,19 @@ from jaxtyping import Array, Float, Int
 
 from taylorpg.networks.modules import Network
 
+SCHEDULES: dict[str, Callable[[float], float]] = {
+    "linear": lambda progress: 1 - progress,
+    "cosine": lambda progress: (1 + math.cos(math.pi * progress)) / 2,
+    "constant": lambda progress: 1.0,
+}
+
 Minibatches = Int[Array, "steps minibatch"]
 
 
 class Trainable(NamedTuple):
     network: Network
     adam: optax.ScaleByAdamState
+    average: Network | None = None
 
     @classmethod
     def of(cls, network: Network) -> "Trainable":
@@ -54,15 +62,19 @@ def descend(
     minibatches: Minibatches,
     step_size: StepSize,
     max_grad_norm: float,
+    averaging: float = 0.0,
 ) -> Trainable:
-    """One Adam step on `loss(network, rows of data)`, a mean over those rows, for each row of `minibatches`."""
+    """One Adam step on `loss(network, rows of data)`, a mean over those rows, for each row of `minibatches`.
+
+    If `start` has an average, each step moves that a part `averaging` of the way to the network (Polyak averaging).
+    """
     clip, adam = optax.clip_by_global_norm(max_grad_norm), optax.scale_by_adam(eps=1e-5)
     # On one vector, clipping and Adam are a few large operations where a tree makes dozens of small ones.
     (parameters, unravel), (mu, _), (nu, _) = map(ravel_pytree, (start.network, start.adam.mu, start.adam.nu))
     rates = step_size.by_parameter(start.network)
 
-    def step(carried: tuple[Array, Any], indices: Array) -> tuple[tuple[Array, Any], None]:
-        parameters, moments = carried
+    def step(carried: tuple[Array, Any, Any], indices: Array) -> tuple[tuple[Array, Any, Any], None]:
+        parameters, moments, average = carried
         network = unravel(parameters)
 
         def gradient_on(part: Array) -> Network:
@@ -71,10 +83,13 @@ def descend(
 
         gradient = ravel_pytree(_mean_over_parts(gradient_on, indices, rows_at_once, network))[0]
         direction, moments = adam.update(clip.update(gradient, optax.EmptyState())[0], moments)
-        return (parameters - rates * direction, moments), None
+        parameters = parameters - rates * direction
+        return (parameters, moments, None if average is None else average + averaging * (parameters - average)), None
 
-    (parameters, moments), _ = jax.lax.scan(step, (parameters, start.adam._replace(mu=mu, nu=nu)), minibatches)
-    return Trainable(unravel(parameters), moments._replace(mu=unravel(moments.mu), nu=unravel(moments.nu)))
+    first = (parameters, start.adam._replace(mu=mu, nu=nu), start.average and ravel_pytree(start.average)[0])
+    (parameters, moments, average), _ = jax.lax.scan(step, first, minibatches)
+    moments = moments._replace(mu=unravel(moments.mu), nu=unravel(moments.nu))
+    return Trainable(unravel(parameters), moments, start.average and unravel(average))
 
 
 def _mean_over_parts(

@@ -1,0 +1,1 @@
+"""Learning from a replay of all the steps so far."""
