@@ -79,7 +79,7 @@ def test_a_drawn_sequence_runs_on_only_within_an_episode():
     for _ in range(7):
         rollout = rig.update() if not rig.updates else rig.collect()
         rig.state = rig.state._replace(replay=with_rollout(rig.state.replay, rollout, rollout.terminated))
-    drawn = draw_sequences(rig.state.replay, rig.policy, np.random.default_rng(0), 3200, 1.0)
+    drawn = draw_sequences(rig.state.replay, rig.policy, np.random.default_rng(0), 3200, 1.0, np.zeros(0))
     follows = (drawn.next_observations[:-1] == drawn.observations[1:]).all(axis=-1)
     assert np.array_equal(follows, ~drawn.is_cut[:-1]) and 0.7 < follows.mean() < 0.9
 
@@ -117,7 +117,7 @@ def test_equal_policies_play_equal_trials_and_unequal_other_episodes():
 
 def test_the_usual_horizon_reaches_the_final_and_recent_trials_decide():
     def after(race, returns, number=2):
-        ended = Ended(None, np.array(returns, float), None, None, np.arange(3), np.full(3, number))
+        ended = Ended(None, np.array(returns, float), None, None, np.arange(3), np.full(3, number), None)
         return race.after(ended, Seating(3, 3, 3), fading=0.2)[0]
 
     constants, race = SacConstants(), Race.of(3)

@@ -9,18 +9,21 @@ from taylorpg.expansion import Expansion
 
 if TYPE_CHECKING:
     from taylorpg.diagnose import horizon
+    from taylorpg.evaluation.api import evaluate
+    from taylorpg.evaluation.comparing import Comparison, compare
     from taylorpg.networks.agent import Agent, load
     from taylorpg.networks.export import export
     from taylorpg.training.api import resume, train
-    from taylorpg.training.evaluation import evaluate
     from taylorpg.training.progress import Progress
 
 # These load Gymnasium, so they wait until they are asked for.
 _LAZY = {
     "Agent": "networks.agent",
+    "Comparison": "evaluation.comparing",
+    "compare": "evaluation.comparing",
     "Progress": "training.progress",
     "export": "networks.export",
-    "evaluate": "training.evaluation",
+    "evaluate": "evaluation.api",
     "horizon": "diagnose",
     "load": "networks.agent",
     "resume": "training.api",
@@ -29,6 +32,7 @@ _LAZY = {
 
 __all__ = [
     "Agent",
+    "Comparison",
     "Expansion",
     "Progress",
     "RunError",
@@ -36,6 +40,7 @@ __all__ = [
     "TaskError",
     "TaylorPGError",
     "advantages",
+    "compare",
     "evaluate",
     "export",
     "horizon",

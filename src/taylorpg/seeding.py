@@ -18,6 +18,7 @@ class Stream(IntEnum):
     EVALUATION = 4
     HORIZON = 5
     TRIAL = 6
+    IMITATION = 7
 
     def generator(self, seed: int, *address: int) -> np.random.Generator:
         return np.random.default_rng(self._sequence(seed, address))

@@ -1,25 +1,29 @@
-"""The commands for one run: train, resume, eval and export."""
+"""The commands for one run: train, resume, eval, compare and export."""
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import taylorpg
-from taylorpg.cli.flags import PATH, given_settings, number, setting_flags
+from taylorpg.cli.flags import PATH, given_settings, number, parse_keyword, setting_flags
 from taylorpg.cli.output import Result, reported
-from taylorpg.errors import TaskError
+from taylorpg.errors import SettingError, TaskError
 from taylorpg.formatting import format_return
 from taylorpg.storage.paths import user_path
+from taylorpg.storage.tidy import write_columns
 
 if TYPE_CHECKING:
     from taylorpg.networks.agent import Agent
+
+_KEYWORDS: dict[str, Any] = {"type": parse_keyword, "metavar": "NAME=VALUE", "multiple": True}
 
 
 @click.command()
@@ -54,24 +58,44 @@ def resume(run: Path, steps: int | None, workers: int | None) -> Result:
         return _trained(taylorpg.resume(run, steps=steps, workers=workers), run)
 
 
+def _playing_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = (
+        click.option("--env", metavar="ID", help="The task, unless it is a run's own."),
+        click.option("--env-kwargs", help="A keyword for the task. Repeat the flag for each.", **_KEYWORDS),
+        click.option("--episodes", default=20, show_default=True, help="Episodes to play, each to its end."),
+        click.option("--seed", default=0, show_default=True, help="Picks the episodes."),
+        click.option(
+            "--deterministic/--stochastic", default=True, help="Take the likeliest action (default), or sample."
+        ),
+        click.option(
+            "--max-steps", type=int, help="Where to stop an episode. Default: at its end, or at 10,000 if it has none."
+        ),
+    )
+    return functools.reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
 @click.command("eval")
 @click.argument("run", type=PATH)
-@click.option("--env", metavar="ID", help="The task, for a saved agent that has no run round it.")
-@click.option("--episodes", default=20, show_default=True, help="Episodes to play, each to its end.")
-@click.option("--seed", default=0, show_default=True, help="Picks the episodes.")
-@click.option("--deterministic/--stochastic", default=True, help="Take the likeliest action (default), or sample.")
+@_playing_options
 @click.option(
-    "--max-steps", type=int, help="Where to stop an episode. Default: at its end, or at 10,000 if it has none."
+    "--trace", is_flag=False, flag_value="", metavar="[FILE]", help="Write every step as CSV, by default into RUN."
 )
 @click.option(
     "--video", is_flag=False, flag_value="", metavar="[FILE]", help="Film the first episode, by default into RUN."
 )
 @reported
-def evaluate(run: Path, video: str | None, **options: Any) -> Result:
-    """Measure the agent in RUN."""
+def evaluate(run: Path, video: str | None, trace: str | None, env_kwargs: Any, **options: Any) -> Result:
+    """Measure the agent in RUN, or a controller: module:name, or an SB3 .zip file, whose pickled code is run."""
+    folder = run if run.is_dir() else Path()
     if video == "":
-        video = str(_first_unused(run, "video", ".mp4"))
-    result = taylorpg.evaluate(run, video=video, **options)
+        video = str(_first_unused(folder, "video", ".mp4"))
+    if trace == "":
+        trace = str(_first_unused(folder, "trace", ".csv"))
+    if trace and user_path(trace).exists():
+        raise SettingError(f"{trace} exists already. Give --trace a new file.")
+    result = taylorpg.evaluate(str(run), video=video, record=bool(trace), env_kwargs=dict(env_kwargs), **options)
+    if trace and result.steps:
+        write_columns(user_path(trace), result.steps)
     interval = " to ".join(map(format_return, result.interval or ()))
     text = (
         f"Mean return {format_return(result.mean_return)}{f' (95% interval {interval})' if interval else ''} "
@@ -79,7 +103,24 @@ def evaluate(run: Path, video: str | None, **options: Any) -> Result:
     )
     if result.success_rate is not None:
         text += f" Success rate {result.success_rate:.0%}."
-    return Result(text + (f"\nVideo: {video}" if video else ""), dataclasses.asdict(result) | {"video": video})
+    files = {"video": video, "trace": trace}
+    text += "".join(f"\n{kind.title()}: {path}" for kind, path in files.items() if path)
+    return Result(text, {name: x for name, x in vars(result).items() if name not in ("measures", "steps")} | files)
+
+
+@click.command()
+@click.argument("controllers", nargs=-1, required=True)
+@_playing_options
+@click.option("--vary", help="Compare again with this keyword changed. Repeat the flag for each.", **_KEYWORDS)
+@reported
+def compare(controllers: tuple[str, ...], env_kwargs: Any, vary: Any, **options: Any) -> Result:
+    """Play CONTROLLERS on the same episodes, and measure each against the first.
+
+    Each is a run, module:name, or an SB3 .zip file, whose pickled code is run.
+    """
+    variants = [dict(env_kwargs), *(dict([*env_kwargs, change]) for change in vary)]
+    comparison = taylorpg.compare({name: name for name in controllers}, env_kwargs=variants, **options)
+    return Result(str(comparison), {"rows": [row._asdict() for row in comparison.rows]})
 
 
 @click.command()

@@ -82,6 +82,6 @@ def setting_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def given_settings(flags: dict[str, Any]) -> dict[str, Any]:
-    tables = {name: dict(flags[name]) or None for name in ("env_kwargs", "constants")}
+    tables = {name: dict(flags[name]) or None for name in ("env_kwargs", "constants", "limits")}
     flags = flags | tables | {"wrappers": flags["wrappers"] or None}
     return {name: value for name, value in flags.items() if value is not None}

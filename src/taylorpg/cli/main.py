@@ -15,6 +15,7 @@ from taylorpg.system.processes import collect_garbage_rarely
         agents.train,
         agents.resume,
         agents.evaluate,
+        agents.compare,
         agents.export,
         research.study,
         research.report,

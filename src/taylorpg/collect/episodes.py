@@ -27,6 +27,8 @@ class Ended(NamedTuple):
     envs: Int[np.ndarray, " episodes"]
     numbers: Int[np.ndarray, " episodes"]
     """How many episodes that environment had begun before."""
+    costs: Float[np.ndarray, "episodes limits"]
+    """The sums of the numbers in `info` that have limits."""
 
 
 class Started(NamedTuple):
@@ -57,6 +59,8 @@ class Episodes(NamedTuple):
     """Whether a callback has reached into the environments, which must from then on be Gymnasium's own."""
     shares_state: bool
     """Whether stepping has changed something outside the environments, which no checkpoint holds."""
+    costs: Float[np.ndarray, "envs limits"]
+    """So far in each episode."""
 
     @classmethod
     def first(cls, num_envs: int, architecture: Architecture) -> "Episodes":
@@ -64,7 +68,7 @@ class Episodes(NamedTuple):
         actions = np.zeros((0, num_envs, architecture.interface.actions.size), np.float32)
         memory = np.zeros((num_envs, architecture.memory_units), np.float32)
         returns, unseen = np.zeros(num_envs), np.zeros((num_envs, 0))
-        return cls(zero, zero, returns, unseen, zero, zero, nothing, actions, memory, nothing[0], False, False)
+        return cls(zero, zero, returns, unseen, zero, zero, nothing, actions, memory, nothing[0], False, False, unseen)
 
     def bookmarks(self, envs: range) -> list[Bookmark]:
         return [
@@ -95,6 +99,7 @@ class Episodes(NamedTuple):
         """The episodes after `rollout`, which counts as `length` steps of each, and those that ended in it."""
         ended, steps = rollout.ended, rollout.steps[:-1]
         returns = running_returns(rollout.rewards, steps, 1.0, self.returns)
+        costs = self._running_costs(rollout)
         infos = list(map(iter, rollout.final_infos))
         in_order = [next(infos[env]) for env in ended.nonzero()[1].tolist()]
         later = self._replace(anchor_age=self.anchor_age + len(ended)).anchored(rollout.anchors)
@@ -107,11 +112,20 @@ class Episodes(NamedTuple):
             returns=np.where(ended[-1], 0, returns[-1]),
             observations=rollout.observations[-1].copy(),
             memory=rollout.memories[1],
+            costs=costs[-1],
             actions=actions[max(len(actions) - needed, 0) :],
         )
         offsets = np.flatnonzero(ended) * length // len(ended) + 1
         numbers = (self.number + ended.cumsum(axis=0) - 1)[ended]
-        return later, Ended(offsets, returns[ended], steps[ended] + 1, in_order, ended.nonzero()[1], numbers)
+        return later, Ended(
+            offsets, returns[ended], steps[ended] + 1, in_order, ended.nonzero()[1], numbers, costs[ended]
+        )
+
+    def _running_costs(self, rollout: Rollout) -> Float[np.ndarray, "time envs limits"]:
+        if rollout.costs is None:
+            return np.zeros((*rollout.rewards.shape, 0))
+        costs = np.nan_to_num(rollout.costs) * rollout.is_real[..., None]
+        return running_returns(costs, rollout.steps[:-1, :, None], 1.0, self.costs if self.costs.size else costs[0] * 0)
 
     def anchored(self, anchors: Sequence[Anchor | None]) -> "Episodes":
         number, age, attributes = self.anchor_number.copy(), self.anchor_age.copy(), list(self.anchor_attributes)

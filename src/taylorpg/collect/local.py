@@ -1,7 +1,7 @@
 """Collecting rollouts from some of a run's environments, in this process."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,8 @@ from taylorpg.seeding import Stream
 
 
 class LocalCollector:
-    def __init__(self, envs: VectorEnv, interface: Interface, seed: int) -> None:
+    def __init__(self, envs: VectorEnv, interface: Interface, seed: int, costs: Sequence[str]) -> None:
+        self._costs = costs
         self._envs, self._codec, self._seed = envs, interface.actions, seed
         self._noise = Architecture(interface, hidden=(), observes_time=False).noise
         self._streams: list[int] = []
@@ -86,6 +87,8 @@ class LocalCollector:
         rollout.next_observations[t], rollout.rewards[t] = outcome.observations, outcome.rewards
         rollout.terminated[t], rollout.truncated[t] = outcome.terminated, outcome.truncated
         self._steps += 1
+        if rollout.costs is not None:
+            rollout.costs[t] = [[_cost(info, name) for name in self._costs] for info in outcome.infos]
         if outcome.is_real is not None:
             rollout.is_real[t] = outcome.is_real
             self._steps *= outcome.is_real
@@ -118,10 +121,19 @@ class LocalCollector:
             masks=None,
             final_infos=[[] for _ in range(num_envs)],
             anchors=[],
+            costs=np.empty((length, num_envs, len(self._costs))) if self._costs else None,
         )
 
     def _require_finite(self, name: str, values: Float[np.ndarray, " envs *size"]) -> None:
         require_finite(name, values, self._steps, self._streams)
+
+
+def _cost(info: Mapping[str, Any] | None, name: str) -> float:
+    if not info or name not in info:
+        return math.nan
+    if not (number := info_numbers({name: info[name]})):
+        raise TaskError(f"info[{name!r}] has a limit, so it must be one finite number, not {info[name]!r}.")
+    return number[name]
 
 
 def require_finite(

@@ -72,7 +72,10 @@ class Pool:
         if isinstance(self._task, Task):
             self._examine(self._task)
             self._add_workers_that_wait(self._task)
-        self.episodes = episodes._replace(shares_state=bool(episodes.shares_state or self._findings.is_noisy))
+        # Stepping MuJoCo directly gives no info until an episode ends.
+        as_objects = bool(episodes.as_objects or self._task.settings.limits)
+        shares_state = bool(episodes.shares_state or self._findings.is_noisy)
+        self.episodes = episodes._replace(as_objects=as_objects, shares_state=shares_state)
         self._warn_of_lost(self._restart())
 
     def collect(self, controller: Controller, update: int) -> tuple[Rollout, Ended]:
@@ -204,7 +207,7 @@ class Pool:
         self._workers.call("start", lambda envs: (seed, self._seating, episodes.bookmarks(envs), episodes.as_objects))
         if self._local:
             self._local.close()
-        self._local = LocalCollector(self._open_envs(), self._task.interface, seed)
+        self._local = LocalCollector(self._open_envs(), self._task.interface, seed, [*self._task.settings.limits])
         parts = [self._local.start(episodes.bookmarks(self._all[: self._own]))]
         if self._workers:
             try:

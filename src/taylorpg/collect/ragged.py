@@ -11,8 +11,12 @@ def end_to_end(parts: Sequence[Rollout]) -> Rollout:
     if len(parts) == 1:
         return parts[0]
     last = parts[-1]
-    by_step = ("next_observations", "actions", "rewards", "terminated", "truncated", "is_real")
-    joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in by_step}
+    by_step = ("next_observations", "actions", "rewards", "terminated", "truncated", "is_real", "costs")
+    joined = {
+        name: np.concatenate([getattr(part, name) for part in parts])
+        for name in by_step
+        if getattr(last, name) is not None
+    }
     for name in ("observations", "steps"):
         joined[name] = np.concatenate([*(getattr(part, name)[:-1] for part in parts), getattr(last, name)[-1:]])
     return last._replace(
@@ -31,7 +35,7 @@ def real_steps(rollout: Rollout, length: int) -> Rollout:
         return rollout
     rows, envs = np.argsort(~rollout.is_real, axis=0, kind="stable")[:length], np.arange(rollout.rewards.shape[1])
     with_last = np.vstack([rows, np.full_like(envs, -1)])
-    by_step = ("next_observations", "actions", "rewards", "terminated", "truncated", "is_real", "masks")
+    by_step = ("next_observations", "actions", "rewards", "terminated", "truncated", "is_real", "masks", "costs")
     kept = {name: array[rows, envs] for name in by_step if (array := getattr(rollout, name)) is not None}
     return rollout._replace(
         observations=rollout.observations[with_last, envs], steps=rollout.steps[with_last, envs], **kept

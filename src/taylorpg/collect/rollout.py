@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
@@ -34,14 +34,19 @@ class Rollout(NamedTuple):
     """For each environment, the numbers in the `info` with which each of its episodes ended."""
     anchors: list[Anchor | None]
     """For each environment, its anchor if that moved."""
+    costs: Float[np.ndarray, "time envs limits"] | None = None
+    """The numbers in `info` that have limits, with NaN where one was absent."""
+    prices: Float[np.ndarray, " limits"] | None = None
+    """Given once `rewards` have been charged for `costs`."""
 
     @classmethod
     def side_by_side(cls, parts: Sequence["Rollout"]) -> "Rollout":
         if len(parts) == 1:
             return parts[0]
-        *arrays, _, final_infos, anchors = zip(*parts, strict=True)
+        *arrays, _, final_infos, anchors, costs, _ = zip(*parts, strict=True)
         lists = (list(itertools.chain(*column)) for column in (final_infos, anchors))
-        return cls._make([*(np.concatenate(column, axis=1) for column in arrays), joined_masks(parts, axis=1), *lists])
+        joined: Any = (*(np.concatenate(column, axis=1) for column in arrays), joined_masks(parts, axis=1), *lists)
+        return cls(*joined)._replace(costs=None if costs[0] is None else np.concatenate(costs, axis=1))
 
     @property
     def ended(self) -> Bool[np.ndarray, "time envs"]:

@@ -28,4 +28,4 @@ def _compiles(task: Task) -> bool:
     observations = task.interface.observations
     has_masks = any(part.path == (MASK_KEY,) for part in observations.parts)
     is_plain = isinstance(task.interface.actions, ActionCodec) and not (observations.images or has_masks)
-    return task.is_jax and is_plain and not task.settings.wrappers
+    return task.is_jax and is_plain and not (task.settings.wrappers or task.settings.limits)

@@ -65,7 +65,7 @@ class Worker:
     ) -> tuple[Started, str | None]:
         self.close()
         envs = SeededEnvs(self._task, seed, len(bookmarks), self._shared.reach.objects, as_objects, seating=seating)
-        self._collector = LocalCollector(envs, self._task.interface, seed)
+        self._collector = LocalCollector(envs, self._task.interface, seed, [*self._task.settings.limits])
         return self._collector.start(bookmarks), self._changed()
 
     def collect(self, pickled_arguments: bytes, memory: Any) -> tuple[Rollout, str | None]:

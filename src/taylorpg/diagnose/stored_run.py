@@ -10,6 +10,7 @@ from taylorpg.collect.pool import Pool
 from taylorpg.diagnose.subject import MOST_ENVS, Play, Subject
 from taylorpg.envs.task import Factory
 from taylorpg.errors import RunError
+from taylorpg.evaluation.stored_tasks import stored_task
 from taylorpg.learners.on_policy.evaluated import EvaluatedRollout
 from taylorpg.learners.on_policy.ppo import PPO
 from taylorpg.learners.on_policy.sizes import bytes_per_step
@@ -28,7 +29,9 @@ def stored_run(run: RunFolder, env: str | Factory | None) -> Iterator[Subject]:
             "horizon measures an on-policy gradient, which SAC does not follow. SAC's default already tries several "
             "horizons: train without gamma, and see each one's return with taylorpg report."
         )
-    with setup.stored_task(run, settings, env, "horizon") as task:
+    if settings.task.limits:
+        raise RunError("horizon judges the return alone, and this run has limits. Try it on a run without them.")
+    with stored_task(run, settings, env, "horizon") as task:
         if checkpoint is None:
             raise RunError(f"{run.path} has no checkpoint. Train it first: taylorpg resume {run.path}")
         setup.match_checkpoint(task, checkpoint)

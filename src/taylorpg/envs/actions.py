@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
-from jaxtyping import Float, Shaped
+from jaxtyping import Bool, Float, Shaped
 
 from taylorpg.arrays import library_of
 from taylorpg.envs.sizes import require_few_enough
@@ -114,6 +114,23 @@ class ActionCodec:
         # gymnax's integers have 32 bits, and JAX's floats have 64 only if the user has turned that on.
         dtype = xp.result_type(np.zeros(0, self.dtype.replace("int64", "int32")))
         return actions.astype(dtype).reshape(len(flat), *self.shape)
+
+    def encode(self, actions: Float[np.ndarray, "batch size"]) -> Float[np.ndarray, "batch size"]:
+        """From the task's units to the policy's."""
+        centre, radius, low, high = self.box
+        flat = (
+            (actions.clip(low, high) - centre) / np.where(radius > 0, radius, 1) if self.continuous else actions - low
+        )
+        return flat.astype(np.float32)
+
+    def misfits(self, actions: Float[np.ndarray, "batch size"], slack: float) -> Bool[np.ndarray, "batch size"]:
+        """Entries that are no choice, or that pass a Box's bounds by more than a part `slack` of their range."""
+        _, radius, low, high = self.box
+        beyond = np.maximum(low - actions, actions - high)
+        is_fit = (
+            beyond <= 2 * slack * np.maximum(radius, 1e-9) if self.continuous else (beyond <= 0) & (actions % 1 == 0)
+        )
+        return ~(is_fit & np.isfinite(actions))
 
     def single(self, actions: Shaped[np.ndarray, " batch *shape"]) -> Any:
         """The first of `decode`'s. A Box of shape () contains arrays, but a Discrete action should be hashable."""

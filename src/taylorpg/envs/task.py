@@ -49,7 +49,7 @@ class Task:
         self.factory = functools.partial(maker, **self.settings.env_kwargs)
         self._wrappers = [WrapperCall.parse(text) for text in self.settings.wrappers]
         if self._wrappers:
-            _search_working_folder()
+            search_working_folder()
         self.steps_directly: bool | None = None
         """For `envs.locomotion` to find out, once."""
         self.offspring: Offspring | None = Offspring()
@@ -179,7 +179,7 @@ def _as_it_is(env: Any) -> Any:
     return env
 
 
-def _search_working_folder() -> None:
+def search_working_folder() -> None:
     """Installed commands, unlike `python`, do not."""
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
@@ -188,7 +188,7 @@ def _search_working_folder() -> None:
 def _make_id(task_id: str, /, **kwargs: Any) -> gym.Env:
     module, _, name = task_id.rpartition(":")
     if module:
-        _search_working_folder()
+        search_working_folder()
         importlib.import_module(module)
     if module == "taylorpg.suite" and "/" not in name:
         # The user may have registered a task of their own under the short id.

@@ -71,16 +71,19 @@ class UserVectorEnvs:
         )
         self._see(observations, infos)
         terminated, truncated, final = np.array(terminated, bool), np.array(truncated, bool), self.observations
-        ended, is_real = terminated | truncated, None
+        ended, is_real, final_infos = terminated | truncated, None, infos
         if self._mode == AutoresetMode.NEXT_STEP:
             is_real, self._resetting = ~self._resetting, ended
         elif self._mode == AutoresetMode.SAME_STEP and ended.any():
             final = final.copy()
             final[ended] = self._codec.encode_each([infos["final_obs"][env] for env in np.flatnonzero(ended)])
-            infos = infos.get("final_info", {})
+            final_infos = infos.get("final_info", {})
         elif ended.any():
             self._see(*self._envs.reset(options={"reset_mask": ended.copy()}), only=ended)
-        own_infos = [_info_of(infos, env) if is_over else {} for env, is_over in enumerate(ended.tolist())]
+        own_infos = [
+            _info_of(final_infos if is_over else infos, env) if is_over or self._task.settings.limits else {}
+            for env, is_over in enumerate(ended.tolist())
+        ]
         rewards = np.where(True if is_real is None else is_real, np.asarray(rewards, np.float64), 0)
         return Outcome(final, rewards, terminated, truncated, own_infos, is_real)
 

@@ -2,18 +2,23 @@
 
 from concurrent.futures import Executor
 from types import ModuleType
+from typing import Any
 
+from taylorpg.learners.limited import Limited
 from taylorpg.learners.off_policy import sizes as off_policy
 from taylorpg.learners.off_policy.race import seating_for
 from taylorpg.learners.on_policy import sizes as on_policy
 from taylorpg.learners.protocol import Learner
-from taylorpg.networks.architecture import Architecture
+from taylorpg.networks.architecture import GAUSSIAN, SQUASHED, Architecture
+from taylorpg.networks.policy import Policy
 from taylorpg.settings import SAC, Settings
 
 __all__ = [
     "Learner",
     "advice_on_a_slow_task",
     "describe",
+    "head_for",
+    "imitating_policy",
     "make_learner",
     "memory_needs",
     "require_learnable",
@@ -26,7 +31,20 @@ def make_learner(architecture: Architecture, settings: Settings, threads: Execut
     from taylorpg.learners.on_policy.ppo import PPO
     from taylorpg.learners.on_policy.trpo import TRPO
 
-    return {"ppo": PPO, "trpo": TRPO, SAC: SoftActorCritic}[settings.optimiser.algo](architecture, settings, threads)
+    kind: Any = {"ppo": PPO, "trpo": TRPO, SAC: SoftActorCritic}[settings.optimiser.algo]
+    learner = kind(architecture, settings, threads)
+    return Limited(learner, settings) if settings.task.limits else learner
+
+
+def head_for(algo: str) -> str:
+    return SQUASHED if algo == SAC else GAUSSIAN
+
+
+def imitating_policy(architecture: Architecture, settings: Settings, *demonstrations: Any) -> Policy:
+    from taylorpg.learners.imitation import imitate
+
+    learner = make_learner(architecture, settings)
+    return imitate(learner.policy(learner.initial_state()), settings, *demonstrations)
 
 
 def require_learnable(architecture: Architecture, settings: Settings) -> None:

@@ -49,6 +49,10 @@ class StepSize(NamedTuple):
     """The rate for the weights of the first dense layer."""
     log_std: Float[Array, ""]
 
+    @classmethod
+    def uniform(cls, rate: float) -> "StepSize":
+        return cls(*np.full(3, rate, np.float32))
+
     def by_parameter(self, network: Network) -> Float[Array, " parameters"]:
         special = {id(network.transposed.named()["weight0"]): self.first_layer, id(network.log_std): self.log_std}
         return ravel_pytree(jax.tree.map(lambda x: jnp.full_like(x, special.get(id(x), self.rate)), network))[0]
@@ -86,10 +90,10 @@ def descend(
         parameters = parameters - rates * direction
         return (parameters, moments, None if average is None else average + averaging * (parameters - average)), None
 
-    first = (parameters, start.adam._replace(mu=mu, nu=nu), start.average and ravel_pytree(start.average)[0])
+    first = (parameters, start.adam._replace(mu=mu, nu=nu), ravel_pytree(start.average)[0] if start.average else None)
     (parameters, moments, average), _ = jax.lax.scan(step, first, minibatches)
     moments = moments._replace(mu=unravel(moments.mu), nu=unravel(moments.nu))
-    return Trainable(unravel(parameters), moments, start.average and unravel(average))
+    return Trainable(unravel(parameters), moments, None if average is None else unravel(average))
 
 
 def _mean_over_parts(

@@ -46,6 +46,12 @@ class Summary:
     """How the task was stepped: gymnasium, direct (MuJoCo) or compiled (JAX). None if nothing was left to do."""
     isolated: bool = False
     """Whether the task was seen to change nothing outside its environments, such as a variable of its module."""
+    baseline_return: float | None = None
+    """The mean return of `baseline` on the episodes that the run is evaluated on."""
+    evaluation_return: float | None = None
+    """The agent's on those, if the run has a baseline, a start or limits."""
+    findings: tuple[str, ...] = ()
+    """What went wrong in the run, each with its cure."""
 
 
 class Origin(NamedTuple):

@@ -1,7 +1,7 @@
 """Distributions over flat actions, in NumPy or JAX."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -178,3 +178,10 @@ class Mixed(NamedTuple):
 
 
 Distribution = Gaussian | Categorical | Mixed
+
+
+def box_and_choice(policy: Any) -> tuple[Any, Any]:
+    """The continuous and the discrete part of a distribution, with None for one that it lacks."""
+    if isinstance(policy, Mixed):
+        return policy
+    return (None, policy) if isinstance(policy, Categorical) else (policy, None)

@@ -47,13 +47,13 @@ class Policy:
 
     def encode(self, inputs: Inputs) -> Float[np.ndarray, "*batch features"]:
         """The last dense layer."""
-        return self.architecture.encoder(self._weights, inputs)
+        return self.architecture.encoder(self.weights, inputs)
 
     def distribution(
         self, features: Float[np.ndarray, "*batch features"], masks: Bool[np.ndarray, "*batch choices"] | None = None
     ) -> Distribution:
         """From what the head reads."""
-        return self.architecture.distribution(self._weights.head(features), self._weights.log_std, masks)
+        return self.architecture.distribution(self.weights.head(features), self.weights.log_std, masks)
 
     def act(
         self,
@@ -67,7 +67,7 @@ class Policy:
         # A product per row: in one product for all, a row's last bits depend on the rows beside it.
         masks = None if masks is None else masks[:, None]
         if self._is_plain:
-            features = self.architecture.encoder.dense(self._weights.dense, self.normalisers[0](observations[:, None]))
+            features = self.architecture.encoder.dense(self.weights.dense, self.normalisers[0](observations[:, None]))
             distribution = self.distribution(features, masks)
         else:
             rows = None if memory is None else memory[:, None]
@@ -83,11 +83,11 @@ class Policy:
             return np.tile(array, (len(envs), 1, 1))
 
         first, *others = self.normalisers
-        *dense, head = (layer._replace(bias=tiled(layer.bias)) for layer in (*self._weights.dense, self._weights.head))
+        *dense, head = (layer._replace(bias=tiled(layer.bias)) for layer in (*self.weights.dense, self.weights.head))
         faster = replace(self)
         vars(faster).update(
             normalisers=[first._replace(mean=tiled(first.mean), inverse_std=tiled(first.inverse_std)), *others],
-            _weights=self._weights._replace(dense=tuple(dense), head=head),
+            weights=self.weights._replace(dense=tuple(dense), head=head),
         )
         return faster
 
@@ -100,8 +100,8 @@ class Policy:
     ) -> tuple[Distribution, Float[Array, "*batch memory"]]:
         """The distribution of the action, and the memory after it. Without images, this can be traced by JAX."""
         features = self.encode(self.inputs(observations, steps))
-        if self._weights.gru:
-            memory = self._weights.gru(features, memory).astype(np.float32)
+        if self.weights.gru:
+            memory = self.weights.gru(features, memory).astype(np.float32)
             features = library_of(features).xp.concatenate([features, memory], axis=-1)
         return self.distribution(features, masks), memory
 
@@ -119,5 +119,5 @@ class Policy:
         return not (self.architecture.convolutions or self.architecture.observes_time or self.architecture.recurrent)
 
     @cached_property
-    def _weights(self) -> Weights:
+    def weights(self) -> Weights:
         return Weights.from_named(self.parameters)

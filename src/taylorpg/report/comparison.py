@@ -10,6 +10,7 @@ from taylorpg.report import statistics
 from taylorpg.report.page import with_interval
 from taylorpg.report.statistics import Estimate
 from taylorpg.report.variants import by_variant, nearest_method
+from taylorpg.storage.results import FINAL_RETURN
 from taylorpg.storage.study import Entry, Study
 
 UNDECIDED = "these seeds cannot tell them apart"
@@ -32,10 +33,11 @@ class Overall(NamedTuple):
 
 
 class Comparison:
-    """Only finished runs with a final return are scored, and only against runs on the very same task."""
+    """Only finished runs with a score are scored, and only against runs on the very same task."""
 
     def __init__(self, study: Study, baseline: str) -> None:
-        variants = by_variant(study.entries)
+        variants = by_variant(study.entries, is_tested=study.score != FINAL_RETURN)
+        self.score = study.score
         self.baseline, self.tasks, self.methods = baseline, list(variants), study.methods
         self.entries: dict[tuple[str, str], list[Entry]] = defaultdict(list)
         for task, entries in variants.items():
@@ -50,7 +52,7 @@ class Comparison:
         }
         self.apart = [m for m in self.methods if any(self.entries[task, m] for task in self._stand_ins)]
         self.scores = {
-            place: np.array([e.result.final_return for e in self.entries[place] if e.result.final_return is not None])
+            place: np.array([score for e in self.entries[place] if (score := e.result.score(study.score)) is not None])
             for place in itertools.product(self.tasks, self.methods)
         }
         self.scored_methods = [
@@ -61,6 +63,10 @@ class Comparison:
             for task in self.tasks
             if self.scored_methods and all(self.scores[task, m].size for m in self.scored_methods)
         ]
+
+    @property
+    def noun(self) -> str:
+        return "final return" if self.score == FINAL_RETURN else "score"
 
     def methods_on(self, task: str) -> list[str]:
         """Runs that are kept from an earlier revision may cover other tasks than today's do."""
@@ -83,7 +89,8 @@ class Comparison:
         ]
         starts = [next(point for point in entry.result.curve if point is not None) for entry in entries]
         scores = np.concatenate([self.scores[task, method] for method in self.methods])
-        return float(min(np.mean(starts), scores.min())), float(scores.max())
+        untrained = np.mean(starts) if self.score == FINAL_RETURN else np.inf
+        return float(min(untrained, scores.min())), float(scores.max())
 
     def overall(self) -> list[Overall]:
         if self.apart and len(self.scored_methods) == 1:
@@ -105,12 +112,12 @@ class Comparison:
         scores, baseline = self.scores[task, method], self.scores[task, other]
         opening = f"{method} against {other}"
         if not (scores.size and baseline.size):
-            return f"{opening}: there is no final return to compare."
+            return f"{opening}: there is no {self.noun} to compare."
         gap = statistics.difference(scores, baseline)
         verdict = {1: "it scores higher", 0: UNDECIDED, -1: "it scores lower"}[gap.side_of(0)]
         sentence = f"{opening}: {verdict}. The difference is {with_interval(gap)}."
         if gap.interval is None:
             sentence += " One seed gives no interval."
         if missing := len(self.entries[task, method] + self.entries[task, other]) - scores.size - baseline.size:
-            sentence += f" It leaves out {missing} of their runs, which have no final return."
+            sentence += f" It leaves out {missing} of their runs, which have no {self.noun}."
         return sentence

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import statistics
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,11 +12,14 @@ from matplotlib.figure import Figure
 from taylorpg.estimators.ladder import HORIZONS, RUNGS, ladder_weights
 from taylorpg.estimators.window import window_weights
 from taylorpg.expansion import DEFAULT_GAMMA, Expansion
+from taylorpg.findings import findings_of
 from taylorpg.plotting import log_scale, panels, steps_axis
+from taylorpg.report.episode import episode_section
 from taylorpg.report.page import embed, write_page
 from taylorpg.settings import SAC, DiscountSettings, Settings
 from taylorpg.storage.results import CURVE_POINTS, bridged, curve_steps, learning_curve
 from taylorpg.storage.run import RunFolder
+from taylorpg.storage.tables import column_for
 
 _MOST_POINTS = 1000
 _MOST_HEADS = 8
@@ -41,9 +45,13 @@ def report_run(run: RunFolder) -> Path:
     episodes = sum(1 for _ in run.episodes.rows())
     known = list(metrics[0]) if metrics else []
     from_infos = {name: f"{name[5:]}, as episodes end" for name in known if re.fullmatch(r"info_\w+", name)}
+    limited = {}
+    for name, limit in settings.task.limits.items():
+        limited[column_for("sum", name)] = f"{name} in an episode, whose limit is {limit:g}"
+        limited[column_for("price", name)] = f"The price of {name}"
     diagnostics = [
         embed(_diagnostic(metrics, name, title), run.path, name, title)
-        for name, title in (_DIAGNOSTICS | from_infos).items()
+        for name, title in (limited | _DIAGNOSTICS | from_infos).items()
         if name in known or f"{name}_0" in known
     ]
     return write_page(
@@ -58,6 +66,10 @@ def report_run(run: RunFolder) -> Path:
         curve=embed(_learning(run, settings, episodes), run.path, "learning", "The learning curve"),
         discount=embed(_horizon(run, settings, metrics), run.path, "discount", "The discount in use"),
         diagnostics=diagnostics,
+        findings=findings_of(run, settings, steps),
+        baseline=statistics.fmean(baseline) if (baseline := run.read_baseline()) else None,
+        evaluation=run.read_review(steps).get("return"),
+        episode=episode_section(run),
         settings=settings.to_mapping(),
     )
 
@@ -75,6 +87,8 @@ def _learning(run: RunFolder, settings: Settings, count: int) -> Figure:
         axes.plot(
             *([row[name] for row in evaluations] for name in ("steps", "mean_return")), "o", ms=4, label="evaluation"
         )
+    if baseline := run.read_baseline():
+        axes.axhline(statistics.fmean(baseline), color="black", ls="--", lw=1, label="baseline")
     axes.set(ylabel="return", title="Return in training" if count else "No episode has ended")
     steps_axis(axes, settings.run.total_steps)
     axes.legend()

@@ -13,7 +13,7 @@ from taylorpg.plotting import band, line_style, panels, steps_axis
 from taylorpg.report.comparison import Comparison, Overall
 from taylorpg.report.page import embed, write_page
 from taylorpg.storage.paths import slug
-from taylorpg.storage.results import FAILED, FINISHED, UNFINISHED, bridged, curve_steps
+from taylorpg.storage.results import EVALUATION, FAILED, FINISHED, UNFINISHED, bridged, curve_steps
 from taylorpg.storage.study import StudyFolder, checked_baseline
 
 
@@ -41,7 +41,7 @@ def report_study(folder: StudyFolder, baseline: str | None) -> Path:
         counts=Counter(entry.result.status for entry in study.entries),
         failures=[entry for entry in study.entries if entry.result.status == FAILED],
         damaged=[entry for entry in study.entries if entry.result.status == UNFINISHED and entry.result.error],
-        unscored=sum(entry.result.final_return is None for entry in finished),
+        unscored=sum(entry.result.score(study.score) is None for entry in finished),
         tasks=tasks,
         overall=overall,
         overall_plot=overall
@@ -69,6 +69,9 @@ def _curves(comparison: Comparison, task: str) -> Figure:
     lines, longest = [], 1
     for method in comparison.methods_on(task):
         entries, style = comparison.entries[task, method], line_style(comparison.methods.index(method))
+        if "controller" in entries[0].settings:
+            lines.append(axes.axhline(entries[0].result.score(EVALUATION) or np.nan, lw=2, **style))
+            continue
         steps, longest = curve_steps(entries[0].total_steps), max(longest, entries[0].total_steps)
         curves = np.array([bridged(entry.result.curve) for entry in entries])
         axes.plot(steps, curves.T, lw=0.6, alpha=0.4, **style)

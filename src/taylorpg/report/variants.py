@@ -10,11 +10,15 @@ from taylorpg.storage.study import Entry
 _DEFINING = ("env", "env_kwargs", "wrappers")
 
 
-def by_variant(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
-    """The runs on each distinct task. Where a name covers several, the settings that differ are added to it."""
+def by_variant(entries: Sequence[Entry], is_tested: bool = False) -> dict[str, list[Entry]]:
+    """The runs on each distinct task. Where a name covers several, the settings that differ are added to it.
+
+    With `is_tested`, a run's task is the one that it was evaluated on.
+    """
     tasks: dict[str, dict[tuple[str, ...], list[Entry]]] = defaultdict(lambda: defaultdict(list))
     for entry in entries:
-        defining = (entry.settings.get(name) or None for name in _DEFINING)
+        settings = entry.settings | (entry.test or {} if is_tested else {})
+        defining = (settings.get(name) or None for name in _DEFINING)
         tasks[entry.task][tuple(json.dumps(v, sort_keys=True, ensure_ascii=False) for v in defining)].append(entry)
     named = {}
     for task, variants in tasks.items():

@@ -43,6 +43,8 @@ class LearnerConstants:
     first_logit_bound: float = 2.0
     stale_ratio: float = 5.0
     """An observed number whose recent spread is this many times smaller than its whole one is scaled anew."""
+    start_wait: float = 0.1
+    """After `init_from`, the actor rests for this part of the run, and its rate then rises over as long again."""
     normalises_critic: bool = True
     clips_actions: bool = True
     """Whether all actions beyond a bound count as one outcome."""
@@ -131,6 +133,7 @@ LEARNERS = {
         saturation_cost=0.0,
         reused_rollouts=1,
         least_updates=0,
+        start_wait=0.0,
         stale_ratio=math.inf,
     ),
 }

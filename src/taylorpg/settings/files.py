@@ -44,7 +44,7 @@ def with_overrides(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
     merged = {**base, **overrides}
     if base.get("gamma") == AUTO and "gamma" not in overrides and overrides.keys() & FIXING_SETTINGS:
         del merged["gamma"]
-    for name in ("env_kwargs", "constants"):
+    for name in ("env_kwargs", "constants", "limits"):
         if isinstance(base.get(name), Mapping) and isinstance(overrides.get(name), Mapping):
             merged[name] = {**base[name], **overrides[name]}
     # A run's file has every constant of its own learner, which would leave nothing of another.

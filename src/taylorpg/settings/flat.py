@@ -80,7 +80,7 @@ class Settings:
         }
         optimiser = groups["optimiser"]
         if is_sac:
-            return cls(**groups | {"optimiser": completed_for_sac(**groups)})
+            return replace(cls(**groups), optimiser=completed_for_sac(**groups))
         constants = optimiser.with_constants(optimiser.constants).learner
         shortest = max(SHORTEST_ROLLOUT, -(-(optimiser.minibatch or 0) // groups["run"].envs))
         groups["run"] = groups["run"].for_updates(constants.least_updates, shortest)
@@ -93,7 +93,7 @@ class Settings:
     def to_mapping(self) -> dict[str, Any]:
         """The settings that have a value, as TOML and JSON can hold them."""
         values = {name: value for group in _GROUPS for name, value in vars(getattr(self, group)).items()}
-        values["constants"] = values["constants"] or None
+        values |= {name: values[name] or None for name in ("constants", "limits")}
         return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items() if v is not None}
 
     @cached_property

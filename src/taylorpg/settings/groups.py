@@ -9,7 +9,7 @@ from taylorpg.estimators import WEIGHTINGS, Weighting
 from taylorpg.estimators.ladder import RUNGS
 from taylorpg.expansion import DEFAULT_GAMMA, DEFAULT_ORDER, Expansion, default_gamma_prime
 from taylorpg.settings.constants import LEARNERS, Constants
-from taylorpg.settings.fields import AUTO, SAC, Group, setting
+from taylorpg.settings.fields import AUTO, SAC, Group, checked_number, setting
 
 USUAL_LOG_STD = -0.5
 SHORTEST_ROLLOUT, LONGEST_ROLLOUT = 32, 512
@@ -30,6 +30,14 @@ class TaskSettings(Group):
     action_scale: float | str | None = setting(
         None, float, "The size of a typical Box action, or bounds if they tell it.", 1e-30, 1e30, word="bounds"
     )
+    limits: Mapping[str, float] = setting(None, dict, "The most that a number in info may sum to in a mean episode.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        limits = {
+            name: checked_number(f"The limit on {name}", x, float, -1e30, 1e30) for name, x in self.limits.items()
+        }
+        object.__setattr__(self, "limits", dict(sorted(limits.items())))
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,7 @@ class RunSettings(Group):
     eval_max_steps: int | None = setting(
         None, int, "Where those episodes are stopped. Default: at their end.", 1, 10**12
     )
+    baseline: str | None = setting(None, str, "A controller to beat: module:name, a run or an SB3 file.")
     tensorboard: bool = setting(False, bool, "Also write the metrics for TensorBoard.")
 
     def for_updates(self, least: int, shortest: int) -> "RunSettings":
@@ -263,7 +272,9 @@ class NetworkSettings(Group):
     hidden: tuple[int, ...] = setting((64, 64), tuple, "Widths of each network's dense layers.", 1, 8192)
     activation: str = setting("tanh", str, "What follows each dense layer.", "tanh", "relu")
     recurrent: bool = setting(False, bool, "Give both networks memory.")
-    init_from: str | None = setting(None, str, "A run or saved agent to start from.")
+    init_from: str | None = setting(
+        None, str, "What to start from: a run, an agent, module:name, an SB3 file or a log."
+    )
     log_std: float | None = setting(
         None,
         float,

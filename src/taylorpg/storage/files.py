@@ -48,6 +48,14 @@ def write_whole(path: Path, content: bytes) -> None:
             partial.unlink(missing_ok=True)
 
 
+def read_json(path: Path) -> dict[str, Any]:
+    """Empty if there is no such file."""
+    try:
+        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+    except (TypeError, ValueError) as error:
+        raise DamagedFile(f"{path} is damaged ({error}). Restore it, or delete it.") from error
+
+
 def check_format(path: Path, version: Any) -> None:
     if version not in range(1, FORMAT + 1):
         raise RunError(f"{path} has format {version!r}, and this taylorpg reads up to {FORMAT}. Upgrade taylorpg.")

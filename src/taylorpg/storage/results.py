@@ -8,6 +8,7 @@ from jaxtyping import Float
 from taylorpg.storage.run import RunFolder
 
 CURVE_POINTS = 50
+FINAL_RETURN, EVALUATION = "final_return", "evaluation"
 FINISHED, FAILED, UNFINISHED = "finished", "failed", "unfinished"
 
 
@@ -18,6 +19,13 @@ class Result:
     curve: list[float | None] = field(default_factory=list)
     """The mean return of the episodes that ended in each equal slice of the run; None where none did."""
     error: str = ""
+    evaluation: dict[str, float] = field(default_factory=dict)
+    """The mean return on the study's test episodes, as `evaluation`, and each `info.NAME`'s mean sum."""
+
+    def score(self, name: str) -> float | None:
+        """`name` may begin with a minus."""
+        scores = {FINAL_RETURN: self.final_return, **self.evaluation}
+        return None if (value := scores.get(name.lstrip("-"))) is None else -value if name[0] == "-" else value
 
 
 def learning_curve(run: RunFolder, total_steps: int) -> list[float | None]:

@@ -1,6 +1,7 @@
 """One run's folder. docs/runs.md defines its format."""
 
 import contextlib
+import json
 import logging
 import shlex
 from collections.abc import Iterator, Mapping
@@ -14,7 +15,7 @@ import tomli_w
 from taylorpg.errors import RunError, SettingError
 from taylorpg.settings import Settings
 from taylorpg.settings.files import read_toml, setting_keys
-from taylorpg.storage.files import DamagedFile, read_tensors, write_tensors, write_whole, writing
+from taylorpg.storage.files import DamagedFile, read_json, read_tensors, write_tensors, write_whole, writing
 from taylorpg.storage.migrations import migrate_settings
 from taylorpg.storage.paths import PathLike, user_path
 from taylorpg.storage.tables import Table
@@ -64,13 +65,19 @@ class RunFolder:
         self.metrics = Table(self.path / "metrics.csv")
         self.episodes = Table(self.path / "episodes.csv")
         self.evaluations = Table(self.path / "eval.csv")
-        self.best = self.path / "best"
+        self.best, self.start = self.path / "best", self.path / "start"
+        self.trace, self.baseline_trace = self.path / "trace.csv", self.path / "baseline_trace.csv"
+        self._baseline, self._review = self.path / "baseline.json", self.path / "review.json"
 
     @classmethod
     def that_holds(cls, agent: Path) -> "RunFolder":
-        """The run that an agent's folder is, or whose best agent it is."""
+        """The run that an agent's folder is, or whose best or first agent it is."""
         own, outer = cls(agent), cls(agent.resolve().parent)
-        is_best = agent.resolve() == outer.best and outer.settings_file.exists() and not own.settings_file.exists()
+        is_best = (
+            agent.resolve() in (outer.best, outer.start)
+            and outer.settings_file.exists()
+            and not own.settings_file.exists()
+        )
         return outer if is_best else own
 
     def refuse_if_used(self) -> None:
@@ -80,7 +87,8 @@ class RunFolder:
                 f"or carry that run on with: taylorpg resume {self.path}"
             )
         agent = (self.path / AGENT_JSON, self.path / AGENT_TENSORS)
-        for path in (self.checkpoints, self.metrics.path, self.episodes.path, self.evaluations.path, self.best, *agent):
+        judged = (self.best, self.start, self.trace, self.baseline_trace, self._baseline, self._review)
+        for path in (self.checkpoints, self.metrics.path, self.episodes.path, self.evaluations.path, *judged, *agent):
             if path.exists():
                 raise RunError(f"A run in {self.path} would overwrite its {path.name}. Choose another --out.")
 
@@ -96,6 +104,21 @@ class RunFolder:
             return Settings.from_mapping(migrate_settings(setting_keys(read_toml(self.settings_file))))
         except SettingError as error:
             raise DamagedFile(f"{self.settings_file} is damaged. {error}") from error
+
+    def write_baseline(self, returns: list[float]) -> None:
+        write_whole(self._baseline, json.dumps({"returns": returns}).encode())
+
+    def read_baseline(self) -> list[float]:
+        """Its return in each of the evaluation's episodes; none if the run has no baseline."""
+        return read_json(self._baseline).get("returns", [])
+
+    def write_review(self, steps: int, review: Mapping[str, Any]) -> None:
+        write_whole(self._review, json.dumps({"steps": steps, **review}).encode())
+
+    def read_review(self, steps: int) -> dict[str, Any]:
+        """Empty unless the agent was reviewed after just so many steps."""
+        review = read_json(self._review)
+        return review if review.get("steps") == steps else {}
 
     def write_checkpoint(self, steps: int, tensors: Mapping[str, np.ndarray], info: Mapping[str, Any]) -> None:
         self.metrics.sync()

@@ -4,10 +4,16 @@ import csv
 import itertools
 import math
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from taylorpg.storage.files import DamagedFile, write_whole, writing
+
+
+def column_for(kind: str, name: str) -> str:
+    """For a number that the task names."""
+    return f"{kind}_" + re.sub(r"\W+", "_", name)[:60]
 
 
 class Table:

@@ -3,9 +3,11 @@
 import csv
 import io
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from taylorpg.storage.files import write_whole
 
@@ -14,10 +16,20 @@ Row = Mapping[str, Any]
 
 def write_csv(path: Path, rows: Sequence[Row]) -> None:
     columns = list(dict.fromkeys(name for row in rows for name in row))
+    _write(path, columns, ([safe_cell(row.get(name)) for name in columns] for row in rows))
+
+
+def write_columns(path: Path, columns: Mapping[str, np.ndarray]) -> None:
+    # A float32 is written with its own few digits, and NaN as an empty cell.
+    texts = (np.where(column == column, column.astype(str), "").tolist() for column in columns.values())
+    _write(path, columns, zip(*texts, strict=True))
+
+
+def _write(path: Path, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(safe_cell, columns))
-    writer.writerows([safe_cell(row.get(name)) for name in columns] for row in rows)
+    writer.writerow(map(safe_cell, header))
+    writer.writerows(rows)
     write_whole(path, text.getvalue().encode())
 
 

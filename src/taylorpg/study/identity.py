@@ -59,7 +59,9 @@ def entries_for(plan: Plan, folder: StudyFolder) -> tuple[list[Entry], list[Entr
         settings = cell.settings.to_mapping()
         settings = settings if revision == REVISION else as_run.get(key, settings)
         steps = cell.settings.run.total_steps
-        planned.append(Entry(cell.task, cell.method, key, settings, steps, revision, results.get(key, Result())))
+        settings = settings | ({"controller": cell.controller} if cell.controller else {})
+        result = results.get(key, Result())
+        planned.append(Entry(cell.task, cell.method, key, settings, steps, revision, result, cell.test))
     # A run that the plan now has under another method's name is in the table already.
     keys = {entry.key for entry in planned}
     earlier = (replace(entry, result=results.get(entry.key, Result())) for entry in stored if entry.key not in keys)

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 
 from taylorpg.envs.task import Task
 from taylorpg.errors import SettingError, TaylorPGError
-from taylorpg.settings import FIELDS, RunSettings, Settings
+from taylorpg.settings import AUTO, FIELDS, RunSettings, Settings
 from taylorpg.settings.files import read_toml, setting_keys, with_overrides
 from taylorpg.settings.flat import suggest_setting
+from taylorpg.storage.results import EVALUATION, FINAL_RETURN
 from taylorpg.storage.study import checked_baseline
 from taylorpg.study.presets import MATCHED, PRESETS, plain_at_the_same_horizon, preset_defaults, preset_for
+from taylorpg.study.scoring import checked_score, checked_test, controller_digest, task_to_test
 from taylorpg.training.memory import total_memory
 from taylorpg.training.setup import (
     architecture_for,
@@ -25,14 +27,14 @@ from taylorpg.training.setup import (
 )
 
 MAX_RUNS, MAX_TASKS, MAX_METHODS, MAX_NAME = 10_000, 100, 200, 200
-_OWN_KEYS = ("tasks", "methods", "seeds", "grid", "baseline")
+_OWN_KEYS = ("tasks", "methods", "seeds", "grid", "baseline", "score", "test")
 _NOT_HERE = {
     "seed": "list seeds at the top",
     "env": "list tasks at the top",
     "workers": "use --jobs",
     "out": "use --out",
 }
-_SETTINGS = [name for name in FIELDS if name not in _NOT_HERE]
+_SETTINGS = [name for name in FIELDS if name not in (*_NOT_HERE, *_OWN_KEYS)]
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,9 @@ class Cell:
     settings: Settings
     code: str
     """A digest of the task's own code."""
+    test: dict[str, Any]
+    controller: str | None
+    """Played in place of training."""
 
 
 @dataclass(frozen=True)
@@ -51,11 +56,13 @@ class Plan:
     cells: list[Cell]
     memory: float
     """Bytes that the largest run needs."""
+    score: str
 
 
 class _Method(NamedTuple):
     settings: dict[str, Any]
     preset: str
+    controller: str | None = None
 
 
 def read_plan(path: Path) -> Plan:
@@ -68,7 +75,12 @@ def read_plan(path: Path) -> Plan:
         methods = _methods(shared.pop("methods"), _grid(shared.pop("grid", {})))
         baseline = checked_baseline(shared.pop("baseline", next(iter(methods))), list(methods))
         _limit("runs", len(tasks) * len(methods) * len(seeds), MAX_RUNS)
-        cells, memory = [], 0.0
+        test = checked_test(shared.pop("test", None))
+        has_controller = any(method.controller for method in methods.values())
+        score = checked_score(
+            shared.pop("score", EVALUATION if test or has_controller else FINAL_RETURN), has_controller
+        )
+        cells, memory = [], 1.0
         opened: dict[str, Task] = {}
         for (task_name, own), (method_name, method) in itertools.product(tasks.items(), methods.items()):
             with _within(f"method {method_name!r} on {task_name!r}"):
@@ -84,8 +96,14 @@ def read_plan(path: Path) -> Plan:
                 memory = max(memory, total_memory(architecture, settings.changed(workers=1)))
                 settings = plain_at_the_same_horizon(settings) if method.preset == MATCHED else settings
                 code = opened[identity].code_digest()
-                cells += [Cell(task_name, method_name, settings.changed(seed=seed), code) for seed in seeds]
-    return Plan(path.stem, baseline, cells, memory)
+                tested = task_to_test(settings.task, with_overrides(shared, own).get("env_kwargs", {}), test)
+                if method.controller:
+                    code += controller_digest(method.controller)
+                cells += [
+                    Cell(task_name, method_name, settings.changed(seed=seed), code, tested, method.controller)
+                    for seed in seeds
+                ]
+    return Plan(path.stem, baseline, cells, memory, score)
 
 
 @contextlib.contextmanager
@@ -163,7 +181,12 @@ def _methods(value: Any, shared_grid: dict[str, list[Any]]) -> dict[str, _Method
     pairs = []
     for name, entry in _named("method", entries, MAX_METHODS).items():
         with _within(f"method {name!r}"):
-            own = _table({"preset": entry} if isinstance(entry, str) else entry, ("preset", "grid"))
+            own = _table({"preset": entry} if isinstance(entry, str) else entry, ("preset", "grid", "controller"))
+            if "controller" in own:
+                if len(own) > 1 or not isinstance(own["controller"], str):
+                    raise SettingError('a controller is not trained. Give only controller = "module:name".')
+                pairs.append((name, _Method({}, AUTO, own["controller"])))
+                continue
             own_grid = _grid(own.pop("grid", {}))
             preset = preset_for(name, own.pop("preset", None), shared_grid | own_grid | own)
             fixed = PRESETS[preset] | own

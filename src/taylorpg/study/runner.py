@@ -14,6 +14,7 @@ from taylorpg.study.cluster import run_on_cluster
 from taylorpg.study.identity import entries_for
 from taylorpg.study.local import run_locally
 from taylorpg.study.plan import Plan
+from taylorpg.study.scoring import evaluate_all
 from taylorpg.system.interrupts import Interrupts
 from taylorpg.system.limits import machine_memory, usable_cores
 
@@ -23,14 +24,19 @@ def run_study(plan: Plan, folder: StudyFolder, jobs: int | None = None, schedule
     folder.refuse_if_foreign()
     with locked(folder.path), Interrupts().caught():
         planned, earlier = entries_for(plan, folder)
-        folder.write_plan(plan.name, plan.baseline, [*planned, *earlier])
+        folder.write_plan(plan.name, plan.baseline, [*planned, *earlier], plan.score)
         # Seed by seed, so that a study stopped early already compares every method on every task.
         planned.sort(key=lambda entry: entry.settings["seed"])
-        pending = {entry.key: entry for entry in planned if entry.result.status != FINISHED}
+        pending = {
+            entry.key: entry
+            for entry in planned
+            if entry.result.status != FINISHED and "controller" not in entry.settings
+        }
         jobs = jobs or max(1, min(usable_cores(), int(machine_memory() // plan.memory)))
         try:
             if pending:
                 _run_all(pending, folder, jobs, scheduler)
+            evaluate_all(folder, planned)
         finally:
             study = folder.read()
             folder.write_table(study)

@@ -8,6 +8,7 @@ from typing import Any
 
 from taylorpg.envs.task import Factory
 from taylorpg.errors import RunError, SettingError
+from taylorpg.evaluation.stored_tasks import stored_source
 from taylorpg.networks.agent import Agent, Summary, load
 from taylorpg.settings import Settings
 from taylorpg.storage.paths import PathLike
@@ -44,7 +45,8 @@ def train(
         callback: Called with a `Progress` after each update. It returns False to save and stop. Or a list of such.
         eval_env: The task that `eval_every` plays, if not the same one.
         progress: Whether to print the discounts and a progress bar.
-        settings: Any of docs/settings.md, such as `steps`, `seed`, `gamma` or `order`.
+        settings: Any of docs/settings.md, such as `steps`, `seed`, `gamma` or `limits`. Here `baseline` and
+            `init_from` may also be controllers in memory, and `init_from` a table or a Minari dataset.
     """
     keep_compiled_code()
     chosen, out = setup.gather_settings(env, out, config, settings | setup.eval_env_setting(eval_env))
@@ -55,12 +57,13 @@ def train(
         run.refuse_if_used()
         stack.enter_context(task := setup.open_task(str(chosen.task.env) if env is None else env, chosen))
         setup.require_trainable(task)
-        setup.match_source(task, chosen)
+        setup.match_source(task, chosen, settings.get("init_from"))
         assembly = Assembly(
             run, task, setup.complete_for(task, chosen), setup.evaluation_task(task, chosen, eval_env), interrupts
         )
         with locked(run.path):
             run.refuse_if_used()
+            assembly.prepare(settings.get("init_from"), settings.get("baseline"))
             run.write_settings(assembly.settings.with_every_constant())
             return assembly.carry_on(None, callbacks, progress)
 
@@ -106,16 +109,18 @@ def resume(
             settings = setup.with_eval_env(folder, settings, eval_env)
         elif not is_finished and checkpoint and checkpoint.info["format"] < 3 and settings.run.eval_every:
             log.warning("0.3.0 did not store eval_env. If this run had one, stop, and in Python pass it again.")
-        with setup.open_task(setup.stored_source(folder, stored, env, "resume"), settings) as task:
+        with setup.open_task(stored_source(folder, stored, env, "resume"), settings) as task:
             if checkpoint:
                 setup.match_checkpoint(task, checkpoint)
             else:
-                setup.match_source(task, settings)
+                setup.match_source(task, settings, folder.start if folder.start.exists() else None)
             evaluated = None if is_finished else setup.evaluation_task(task, settings, eval_env)
             assembly = Assembly(folder, task, setup.complete_for(task, settings), evaluated, interrupts)
             kept = settings.changed(workers=stored.run.workers).with_every_constant()
             if kept != stored and not is_finished:
                 folder.write_settings(kept)
+            if not checkpoint:
+                assembly.prepare()
             agent = assembly.carry_on(checkpoint, callbacks, progress)
     return _finished(agent, folder, progress) if is_finished else agent
 

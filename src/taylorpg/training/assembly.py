@@ -2,28 +2,34 @@
 
 import contextlib
 import logging
+import statistics
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from threadpoolctl import threadpool_limits
 
 from taylorpg.collect.sources import open_pool
 from taylorpg.envs.task import Task
 from taylorpg.envs.user_vector import VectorTask
+from taylorpg.evaluation.demonstrations import is_log
+from taylorpg.findings import findings_of
 from taylorpg.learners import Learner, advice_on_a_slow_task, describe, make_learner, seating_for
-from taylorpg.networks.agent import Agent, Origin, Summary
+from taylorpg.networks.agent import Agent, Origin, Summary, write_agent
 from taylorpg.networks.architecture import Architecture
 from taylorpg.settings import Settings
 from taylorpg.storage.migrations import learnt_by_another_rule
-from taylorpg.storage.run import Checkpoint, RunFolder
+from taylorpg.storage.run import AGENT_TENSORS, Checkpoint, RunFolder
 from taylorpg.system.interrupts import Interrupts
 from taylorpg.system.limits import usable_cores
+from taylorpg.training.apart import Apart
 from taylorpg.training.callbacks import Callbacks
-from taylorpg.training.display import SlowTaskAdvice, progress_bar
+from taylorpg.training.display import SlowTaskAdvice, progress_bar, show_findings
 from taylorpg.training.progress import Callback
+from taylorpg.training.review import Review
 from taylorpg.training.setup import architecture_for
+from taylorpg.training.starting import agent_to_copy, first_agent
 
 if TYPE_CHECKING:
     from taylorpg.training.state import TrainState
@@ -39,6 +45,22 @@ class Assembly:
     evaluated: Task | None
     interrupts: Interrupts
 
+    def prepare(self, start: Any = None, baseline: Any = None) -> None:
+        """Store the start and the baseline's episodes, unless they are there. Give those that are objects."""
+        run, settings = self.run, self.settings
+        start = settings.network.init_from if start is None else start
+        baseline = settings.run.baseline if baseline is None else baseline
+        first = None
+        if start is not None and not (run.start / AGENT_TENSORS).exists():
+            task = self.task if isinstance(self.task, Task) else self.evaluated
+            first = first_agent(start, self.task.name, self._architecture, settings, task)
+            if baseline is None and not (is_log(start) or agent_to_copy(start, settings.optimiser.algo)):
+                baseline = start
+        if baseline is not None and not run.read_baseline():
+            self._review.play_baseline(baseline)
+        if first:
+            write_agent(first, run.start)
+
     def carry_on(self, checkpoint: Checkpoint | None, callbacks: list[Callback], progress: bool) -> Agent:
         settings, done = self.settings, checkpoint.steps if checkpoint else 0
         architecture, is_unfinished = self._architecture, done < settings.run.total_steps
@@ -46,9 +68,13 @@ class Assembly:
             # Workers have one BLAS thread, and the same arithmetic here keeps a seed's result the same.
             stack.enter_context(threadpool_limits(1, user_api="blas"))
             heading = f"{settings.describe(self.task.name)}\n{describe(architecture, settings)}"
-            bar = stack.enter_context(progress_bar(heading, settings, done)) if progress and is_unfinished else None
-            seating = seating_for(settings)
-            collector = open_pool(self.task, settings.run, self.evaluated, seating) if is_unfinished else None
+            bar = (
+                stack.enter_context(progress_bar(heading, settings, done, self._baseline_return))
+                if progress and is_unfinished
+                else None
+            )
+            seating, beside = seating_for(settings), self.evaluated if settings.run.eval_every else None
+            collector = open_pool(self.task, settings.run, beside, seating) if is_unfinished else None
             if collector:
                 stack.callback(collector.close)
             # JAX loads here, while the workers start.
@@ -64,7 +90,7 @@ class Assembly:
             if checkpoint:
                 state = load_state(self.run, checkpoint, learner, architecture, settings)
             else:
-                state = first_state(learner, architecture, settings)
+                state = first_state(self.run, learner, architecture, settings)
             agent_of, unsaved = partial(self._agent, learner), tuple[str, ...]()
             recorder = stack.enter_context(Recorder(self.run, settings, state, agent_of, self.interrupts))
             if collector:
@@ -77,18 +103,33 @@ class Assembly:
                 evaluation = PeriodicEvaluation(self.evaluated, settings.run, agent_of)
                 train_to_the_end(collector, learner, recorder, evaluation, watchers)
         self.interrupts.check()
-        agent, steps, lost = recorder.agent, recorder.steps, collector.lost_episodes if collector else 0
+        steps = recorder.steps
+        agent = self._review.shipped(recorder.agent, steps)
         agent.summary = Summary(
             steps,
             self.run.final_return(steps),
             steps / recorder.state.seconds,
             done,
-            lost,
+            collector.lost_episodes if collector else 0,
             unsaved,
             collector.stepping if collector else None,
             bool(collector and collector.is_isolated),
+            self._baseline_return,
+            self.run.read_review(steps).get("return"),
+            tuple(findings_of(self.run, settings, steps)),
         )
+        if progress and collector:
+            show_findings(agent.summary)
         return agent
+
+    @property
+    def _baseline_return(self) -> float | None:
+        return statistics.fmean(returns) if (returns := self.run.read_baseline()) else None
+
+    @property
+    def _review(self) -> Review:
+        apart = Apart(self.evaluated, self.settings.run) if self.evaluated else None
+        return Review(self.run, apart, self.settings.task.limits)
 
     @cached_property
     def _architecture(self) -> Architecture:

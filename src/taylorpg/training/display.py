@@ -10,6 +10,7 @@ from rich.console import Console
 
 from taylorpg.collect.collector import Collector
 from taylorpg.formatting import format_return
+from taylorpg.networks.agent import Summary
 from taylorpg.settings import Settings
 from taylorpg.training.progress import Callback, Progress
 
@@ -35,7 +36,7 @@ class SlowTaskAdvice:
 
 
 @contextlib.contextmanager
-def progress_bar(heading: str, settings: Settings, start: int) -> Iterator[Callback]:
+def progress_bar(heading: str, settings: Settings, start: int, baseline: float | None) -> Iterator[Callback]:
     """A callback that shows return, horizon, speed and time left: live on a terminal, and each tenth in a log."""
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     console.print(heading)
@@ -50,7 +51,7 @@ def progress_bar(heading: str, settings: Settings, start: int) -> Iterator[Callb
     )
     total = settings.run.total_steps
     line = bar.add_task("starting", total=total, completed=start)
-    recent_return = "–"
+    recent_return, beside = "–", "" if baseline is None else f" (baseline {format_return(baseline)})"
 
     def show(progress: Progress) -> None:
         nonlocal recent_return
@@ -60,7 +61,9 @@ def progress_bar(heading: str, settings: Settings, start: int) -> Iterator[Callb
         minutes, seconds = divmod(round((total - progress.steps) / speed), 60)
         share = progress.steps / total
         horizon = f"horizon {progress.metrics['horizon']:,.0f}  " if "horizon" in progress.metrics else ""
-        text = f"{share:4.0%}  return {recent_return}  {horizon}{speed:,.0f} steps/s  {minutes}:{seconds:02} left"
+        text = (
+            f"{share:4.0%}  return {recent_return}{beside}  {horizon}{speed:,.0f} steps/s  {minutes}:{seconds:02} left"
+        )
         bar.update(line, completed=progress.steps, description=text)
         if in_notebook:
             print(f"\r{'█' * round(20 * share):░<20} {text}    ", end="\n" * (share == 1), flush=True)
@@ -69,3 +72,11 @@ def progress_bar(heading: str, settings: Settings, start: int) -> Iterator[Callb
 
     with bar if live else contextlib.nullcontext():
         yield show
+
+
+def show_findings(summary: Summary) -> None:
+    if summary.baseline_return is not None and summary.evaluation_return is not None:
+        own, theirs = map(format_return, (summary.evaluation_return, summary.baseline_return))
+        print(f"On the same episodes, the agent scores {own} and the baseline {theirs}.")
+    for finding in summary.findings:
+        print(finding)

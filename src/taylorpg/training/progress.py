@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from taylorpg.collect.access import Environments
+from taylorpg.evaluation.playing import Evaluation
 from taylorpg.networks.agent import Agent
-from taylorpg.training.playing import Evaluation
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 import time
 from collections.abc import Callable, Mapping
 
@@ -10,12 +9,14 @@ import numpy as np
 
 from taylorpg.collect.episodes import Ended, Episodes
 from taylorpg.errors import RunError
+from taylorpg.evaluation.playing import Evaluation, info_means
+from taylorpg.findings import keeps
 from taylorpg.networks.agent import Agent, write_agent
 from taylorpg.settings import Settings
 from taylorpg.storage.run import RunFolder
+from taylorpg.storage.tables import column_for
 from taylorpg.storage.tensorboard import TensorBoard
 from taylorpg.system.interrupts import Interrupts
-from taylorpg.training.playing import Evaluation, info_means
 from taylorpg.training.state import TrainState, save_state
 
 CHECKPOINT_SECONDS = 300
@@ -39,7 +40,7 @@ class Recorder:
         self.state, self.agent, self._saved = start, agent_of(start), start
         self.total_steps = settings.run.total_steps
         run.cut_tables(start.updates, start.episodes_ended, self.steps)
-        self._best = max((row["mean_return"] for row in run.evaluations.rows()), default=-math.inf)
+        self._best = max(map(self._merit, run.evaluations.rows()), default=-math.inf)
         self._info_columns = {name for name in next(run.metrics.rows(), ()) if name.startswith("info_")}
         self._opened, self._seconds_taken = time.monotonic() - start.seconds, 0.0
         self._tensorboard = TensorBoard(run.path, self.steps) if settings.run.tensorboard else None
@@ -113,21 +114,33 @@ class Recorder:
             self._save()
 
     def _record_evaluation(self, steps: int, agent: Agent, result: Evaluation) -> None:
-        if result.mean_return > self._best:
+        from_infos = self._columns(result.success_rate, result.info)
+        sums = {column_for("sum", name): result.info_sums.get(name, 0.0) for name in self._settings.task.limits}
+        row = {
+            "steps": steps,
+            "mean_return": result.mean_return,
+            **sums,
+            **from_infos,
+            "mean_length": result.mean_length,
+        }
+        if self._merit(row) > self._best:
             with self._interrupts.held():
                 write_agent(agent, self._run.best)
-            self._best = result.mean_return
-        from_infos = self._columns(result.success_rate, result.info)
-        row = {"steps": steps, "mean_return": result.mean_return, **from_infos, "mean_length": result.mean_length}
+            self._best = self._merit(row)
         self._run.evaluations.append_row(row, widen_for=from_infos)
         self._run.evaluations.sync()
         if self._tensorboard:
             self._tensorboard.write(row, prefix="eval/")
 
+    def _merit(self, evaluation: Mapping[str, float]) -> float:
+        """An agent that breaks a limit is never the best."""
+        is_kept = all(keeps(x, evaluation[column_for("sum", name)]) for name, x in self._settings.task.limits.items())
+        return evaluation["mean_return"] if is_kept else -math.inf
+
     def _columns(self, success_rate: float | None, means: Mapping[str, float]) -> dict[str, float]:
         columns = {} if success_rate is None else {"success_rate": success_rate}
         for key, value in means.items():
-            name = "info_" + re.sub(r"\W+", "_", key)[:60]
+            name = column_for("info", key)
             if name in self._info_columns or len(self._info_columns) < MAX_INFO_COLUMNS:
                 self._info_columns.add(name)
                 columns[name] = value

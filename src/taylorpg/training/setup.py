@@ -7,19 +7,19 @@ from gymnasium.vector import VectorEnv
 
 from taylorpg.envs.interface import Interface
 from taylorpg.envs.layers import refuse_running_normalisers
-from taylorpg.envs.observations import PRIVILEGED
-from taylorpg.envs.task import Factory, Task, code_within
+from taylorpg.envs.task import Factory, Task
 from taylorpg.envs.user_vector import VectorTask
 from taylorpg.errors import RunError, SettingError
-from taylorpg.learners import require_learnable
-from taylorpg.networks.agent import load
-from taylorpg.networks.architecture import GAUSSIAN, SQUASHED, Architecture
-from taylorpg.settings import SAC, Settings, TaskSettings
+from taylorpg.evaluation.stored_tasks import cure_for_spaces
+from taylorpg.learners import head_for, require_learnable
+from taylorpg.networks.architecture import Architecture
+from taylorpg.settings import Settings
 from taylorpg.settings.files import read_toml, setting_keys, with_overrides
 from taylorpg.storage.paths import PathLike, user_path
 from taylorpg.storage.run import Checkpoint, RunFolder
 from taylorpg.storage.tensorboard import writer_class
 from taylorpg.training.memory import require_memory
+from taylorpg.training.starting import agent_to_copy, as_text
 
 Source = str | Factory | VectorEnv
 # Stands in settings.toml for an eval_env that cannot be stored.
@@ -50,11 +50,10 @@ def gather_settings(
 
 
 def with_inherited_shape(values: dict[str, Any]) -> dict[str, Any]:
-    """The networks of a run that starts from another have that one's shape, unless told otherwise."""
-    if (source := Settings.from_mapping(values).network.init_from) is None:
-        return values
-    architecture = load(source).policy.architecture
-    return {name: getattr(architecture, name) for name in _SHAPE} | values
+    """The networks of a run that starts from an agent have that one's shape, unless told otherwise."""
+    storable = values | {name: as_text(values[name]) for name in ("init_from", "baseline") if name in values}
+    agent = agent_to_copy(values.get("init_from"), Settings.from_mapping(storable).optimiser.algo)
+    return {name: getattr(agent.policy.architecture, name) for name in _SHAPE if agent} | storable
 
 
 def open_task(source: Source, settings: Settings) -> Task | VectorTask:
@@ -77,18 +76,15 @@ def require_trainable(task: Task | VectorTask) -> None:
         codec.require_known_scale()
 
 
-def match_source(task: Task | VectorTask, settings: Settings) -> None:
-    """Have the task's spaces read just as they were by the run that `init_from` names, if it names one."""
-    if settings.network.init_from is None:
+def match_source(task: Task | VectorTask, settings: Settings, given: Any = None) -> None:
+    """Have the task's spaces read just as they were by the agent that `init_from` is or names, if there is one."""
+    if not (agent := agent_to_copy(settings.network.init_from if given is None else given, settings.optimiser.algo)):
         return
-    source = load(settings.network.init_from).policy.architecture
+    source = agent.policy.architecture
     if not task.interface.has_spaces_of(source.interface):
         raise SettingError(f"init_from needs the same spaces, and {settings.network.init_from} was trained on others.")
     task.interface = replace(source.interface, time_limit=task.interface.time_limit)
     wanted = architecture_for(task, settings)
-    if wanted.head != source.head:
-        cure = 'Set algo="sac".' if source.head == SQUASHED else 'Drop algo="sac".'
-        raise SettingError(f"init_from cannot take an agent between SAC and PPO, whose networks differ. {cure}")
     for name in (*_SHAPE, "observes_time"):
         if getattr(wanted, name) != getattr(source, name):
             raise SettingError(f"init_from needs the same networks, and its run has {name} = {getattr(source, name)}.")
@@ -107,20 +103,23 @@ def with_eval_env(run: RunFolder, settings: Settings, source: str | Factory) -> 
 
 
 def evaluation_task(task: Task | VectorTask, settings: Settings, source: str | Factory | None) -> Task | None:
-    """What `eval_every` plays: `source` if given, or else the stored id, or else the training task."""
+    """What evaluations play: `source` if given, or else the stored id, or else the training task."""
     if source is None and settings.run.eval_env == _FACTORY:
         raise SettingError(
             "This run is evaluated on a factory, which cannot be stored. In Python, pass it again as eval_env."
         )
     source = settings.run.eval_env if source is None else source
-    if settings.run.eval_every is None:
+    needs_it = "eval_every" if settings.run.eval_every else "baseline" if settings.run.baseline else None
+    if not (needs_it or settings.network.init_from or settings.task.limits):
         if source is not None:
             raise SettingError("eval_env is for eval_every. Give that too, or drop it.")
         return None
     if source is None:
-        if isinstance(task, VectorTask):
-            raise SettingError("eval_every cannot borrow from a vector environment. Give eval_env, an id or a factory.")
-        return task
+        if isinstance(task, VectorTask) and needs_it:
+            raise SettingError(
+                f"{needs_it} cannot borrow from a vector environment. Give eval_env, an id or a factory."
+            )
+        return task if isinstance(task, Task) else None
     with Task(source, replace(settings.task, env_kwargs={})) as own:
         if not own.interface.has_spaces_of(task.interface):
             raise SettingError(f"The spaces of eval_env, {own.name}, are not those of the task.")
@@ -139,29 +138,8 @@ def complete_for(task: Task | VectorTask, settings: Settings) -> Settings:
 
 def architecture_for(task: Task | VectorTask, settings: Settings) -> Architecture:
     network, observes_time = settings.network, settings.discount.time_limit == "observe"
-    head = SQUASHED if settings.optimiser.algo == SAC else GAUSSIAN
+    head = head_for(settings.optimiser.algo)
     return Architecture(task.interface, network.hidden, observes_time, network.activation, network.recurrent, head)
-
-
-def stored_task(run: RunFolder, settings: Settings, env: str | Factory | None, call: str) -> Task:
-    return Task(stored_source(run, settings, env, call), settings.task)
-
-
-def stored_source(run: RunFolder, settings: Settings, env: Any, call: str) -> Any:
-    """`env`, or else the task of a stored run, for the function named `call`."""
-    if env is None and settings.task.env is None:
-        raise RunError(
-            f"{run.path} was made from a factory or a vector environment, which cannot be stored. "
-            f"In Python, call taylorpg.{call}({str(run.path)!r}, env=factory)."
-        )
-    # Whoever gives the task has chosen to trust that, but has not seen the wrappers.
-    named = settings.task if env is None else replace(settings.task, env=None)
-    if module := code_within(named, run.path) or code_within(TaskSettings(env=settings.run.eval_env), run.path):
-        raise RunError(
-            f"The module {module} is code inside {run.path}, which is never run unasked. If you trust it, move it out "
-            f"of the run. For a task, you can also call taylorpg.{call}({str(run.path)!r}, env=...) in Python."
-        )
-    return settings.task.env if env is None else env
 
 
 def match_checkpoint(task: Task | VectorTask, checkpoint: Checkpoint) -> None:
@@ -177,15 +155,3 @@ def match_checkpoint(task: Task | VectorTask, checkpoint: Checkpoint) -> None:
             f"Use its task.{cure}"
         )
     task.interface = stored
-
-
-def cure_for_spaces(task: Task | VectorTask, trained: Interface) -> str:
-    """For a task whose spaces are not those that an agent was trained on."""
-    absent = set(trained.observations.parts) - set(task.interface.observations.parts)
-    hidden = sorted(str(part.path[0]) for part in absent if part.path and str(part.path[0]).startswith(PRIVILEGED))
-    if not (hidden and isinstance(task, Task) and task.is_jax):
-        return "Use its task."
-    return (
-        f"Its agent sees {hidden[0]}, which only a simulator can know, and which is now left out. Train a new agent, "
-        "or use taylorpg 0.3.0 for this one. Its `predict` still works, given the task's whole observation."
-    )

@@ -16,7 +16,16 @@ from taylorpg.storage.run import Checkpoint, RunFolder
 from taylorpg.storage.trees import by_path, from_paths, journals_in
 
 # These may change between one part of a run and the next.
-_FREE_SETTINGS = ("steps", "workers", "tensorboard", "eval_every", "eval_episodes", "eval_max_steps", "eval_env")
+_FREE_SETTINGS = (
+    "steps",
+    "workers",
+    "tensorboard",
+    "eval_every",
+    "eval_episodes",
+    "eval_max_steps",
+    "eval_env",
+    "baseline",
+)
 
 
 class TrainState(NamedTuple):
@@ -31,21 +40,19 @@ class TrainState(NamedTuple):
         return cls(0, 0, 0.0, Episodes.first(settings.run.envs, architecture), learner_state)
 
 
-def first_state(learner: Learner, architecture: Architecture, settings: Settings) -> TrainState:
-    """A new run's. With `init_from` it has that agent's policy, and its run's values too if they mean the same."""
+def first_state(run: RunFolder, learner: Learner, architecture: Architecture, settings: Settings) -> TrainState:
+    """A new run's. With `init_from` it has the start's policy, and its run's values too if they mean the same."""
     if settings.network.init_from is None:
         return TrainState.first(learner.initial_state(), architecture, settings)
     source, theirs = RunFolder(settings.network.init_from), None
-    policy = load(source.path).policy
-    if checkpoint := source.read_checkpoint():
-        stored = source.read_settings()
-        if (
-            stored.optimiser.algo != SAC
-            and len({(s.discount.gamma, s.discount.heads, s.optimiser.learner) for s in (stored, settings)}) == 1
-        ):
-            their_learner = make_learner(policy.architecture, stored)
-            theirs = load_state(source, checkpoint, their_learner, policy.architecture, stored).learner
-    return TrainState.first(learner.started_from(policy, theirs), architecture, settings)
+    if source.path.is_dir() and (checkpoint := source.read_checkpoint()):
+        both = source.read_settings(), settings
+        is_alike = len({(s.discount.gamma, s.discount.heads, s.optimiser.learner) for s in both}) == 1
+        if is_alike and not any(s.optimiser.algo == SAC or s.task.limits for s in both):
+            their_architecture = load(source.path).policy.architecture
+            their_learner = make_learner(their_architecture, both[0])
+            theirs = load_state(source, checkpoint, their_learner, their_architecture, both[0]).learner
+    return TrainState.first(learner.started_from(load(run.start).policy, theirs), architecture, settings)
 
 
 def save_state(run: RunFolder, state: TrainState, architecture: Architecture, settings: Settings) -> None:

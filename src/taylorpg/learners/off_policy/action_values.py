@@ -6,7 +6,7 @@ nothing is assumed about how the entries interact.
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ from taylorpg.arrays import Array
 from taylorpg.compiling import compiled_method
 from taylorpg.learners.descent import Minibatches, StepSize, Trainable, descend
 from taylorpg.networks.architecture import Architecture
-from taylorpg.networks.distributions import Mixed
+from taylorpg.networks.distributions import box_and_choice
 from taylorpg.networks.inputs import Inputs
 from taylorpg.networks.modules import Network
 
@@ -77,12 +77,12 @@ class ActionValues:
 
     def value(self, actor: Network, twins: Twins, states: States) -> tuple[ByHead, Pair, Pair]:
         """Estimates of the policy's value, of its entropies, and of the most that the choices' could be."""
-        policy: Any = self.architecture.distribution(actor(Inputs(states.observations)), None, states.masks)
+        policy = self.architecture.distribution(actor(Inputs(states.observations)), None, states.masks)
         size, zero = self.architecture.box_size, jnp.zeros(states.entry.shape)
-        box, choice = policy if isinstance(policy, Mixed) else (policy, None) if size else (None, policy)
+        box, choice = box_and_choice(policy)
         normal, gumbel = states.noise[..., :size], states.noise[..., size:]
         parts = [part.sample(noise) for part, noise in ((box, normal), (choice, gumbel)) if part]
-        chances = choice and jax.nn.softmax(choice.logits)
+        chances: Array = choice and jax.nn.softmax(choice.logits)
         first, second = (self.q(critic, states, jnp.concatenate(parts, -1), chances) for critic in twins.networks)
         # Each head takes the same side, so that Q_K is their mean less a part of their gap.
         side = jax.lax.stop_gradient(jnp.sign((first - second) @ twins.shares))[..., None]

@@ -29,7 +29,7 @@ class Sequences(NamedTuple):
     next_masks: Bool[np.ndarray, "time sequences choices"]
 
 
-def empty_replay(architecture: Architecture, run: RunSettings, rows: int) -> Journal:
+def empty_replay(architecture: Architecture, run: RunSettings, rows: int, limits: int) -> Journal:
     shape, interface = (run.rollout, run.envs), architecture.interface
     observations = interface.observations.empty(run.batch).reshape(*shape, -1)
     columns = {
@@ -39,14 +39,20 @@ def empty_replay(architecture: Architecture, run: RunSettings, rows: int) -> Jou
         "actions": np.empty((*shape, interface.actions.size), np.float32),
         "masks": np.empty((*shape, sum(architecture.choices)), bool),
         "rewards": np.empty(shape),
+        "costs": np.empty((*shape, limits)),
         "terminated": np.empty(shape, bool),
         "ended": np.empty(shape, bool),
     }
     return Journal.like(columns, rows)
 
 
+def prices_of(rollout: Rollout) -> Float[np.ndarray, " limits"]:
+    return np.zeros(0) if rollout.prices is None else rollout.prices
+
+
 def with_rollout(replay: Journal, rollout: Rollout, terminated: Bool[np.ndarray, "time envs"]) -> Journal:
     allowed = np.ones((*terminated.shape, replay.columns["masks"].shape[-1]), bool)
+    costs = np.zeros((*terminated.shape, 0)) if rollout.costs is None else rollout.costs
     return replay.appended(
         {
             "observations": rollout.observations[:-1],
@@ -54,7 +60,9 @@ def with_rollout(replay: Journal, rollout: Rollout, terminated: Bool[np.ndarray,
             "steps": rollout.steps[:-1],
             "actions": rollout.actions,
             "masks": allowed if rollout.masks is None else rollout.masks,
-            "rewards": rollout.rewards,
+            # Before their charges, since the prices change.
+            "rewards": rollout.rewards + costs @ prices_of(rollout),
+            "costs": costs,
             "terminated": terminated,
             "ended": rollout.ended,
         }
@@ -62,7 +70,7 @@ def with_rollout(replay: Journal, rollout: Rollout, terminated: Bool[np.ndarray,
 
 
 def draw_sequences(
-    replay: Journal, policy: Policy, rng: np.random.Generator, samples: int, recency: float
+    replay: Journal, policy: Policy, rng: np.random.Generator, samples: int, recency: float, prices: np.ndarray
 ) -> Sequences:
     """At least `samples` steps, scaled as `policy` scales them. A sequence wraps from the newest row to the oldest."""
     count, held = -(-samples // SEQUENCE), replay.count - replay.first
@@ -79,5 +87,5 @@ def draw_sequences(
         # No mask comes with an episode's last observation, so the state before stands in for it.
         later = np.where(is_cut[..., None], observations, later)
     next_masks = np.where(is_cut[..., None], masks[:-1], masks[1:])
-    actions, rewards, terminated = (drawn[name] for name in ("actions", "rewards", "terminated"))
+    actions, rewards, terminated = drawn["actions"], drawn["rewards"] - drawn["costs"] @ prices, drawn["terminated"]
     return Sequences(observations, masks[:-1], steps[:-1], actions, rewards, terminated, is_cut, later, next_masks)

@@ -20,7 +20,7 @@ from taylorpg.horizons.gradients import ratio
 from taylorpg.learners.descent import SCHEDULES, Minibatches, StepSize, Trainable
 from taylorpg.learners.off_policy.action_values import ActionValues, States, Twins
 from taylorpg.learners.off_policy.race import ENTRANTS, HORIZON_WITHOUT_LIMIT, Race, discounts_for, seating_for
-from taylorpg.learners.off_policy.replay import Sequences, draw_sequences, empty_replay, with_rollout
+from taylorpg.learners.off_policy.replay import Sequences, draw_sequences, empty_replay, prices_of, with_rollout
 from taylorpg.learners.off_policy.sizes import blocks, replay_rows
 from taylorpg.learners.off_policy.targets import Scale, q_lambda
 from taylorpg.learners.off_policy.team import Team
@@ -104,7 +104,7 @@ class SoftActorCritic(Learner[SacState]):
         )
         metrics = dict.fromkeys(("value_loss", "entropy", "temperature", "learning_rate"), math.nan)
         for _ in range(blocks(self.settings)[0] * ((updates + 1) * run.batch > (self.settings.optimiser.warmup or 0))):
-            block, entrants = self._draw_block(state), list(state.entrants)
+            block, entrants = self._draw_block(state, prices_of(rollout)), list(state.entrants)
             if not state.blocks:
                 scales = (Scale.first(discount, block.sequences) for discount in self.discounts)
                 entrants = [entrant._replace(scale=scale) for entrant, scale in zip(entrants, scales, strict=True)]
@@ -139,11 +139,13 @@ class SoftActorCritic(Learner[SacState]):
         def fit_critic(critic: Trainable, minibatches: Minibatches) -> Any:
             scale, targets, *_ = found.result()
             rows = (block.states, actions, targets)
-            return fitter.fit_critic(scale.converted(critic, entrant.scale), rows, minibatches, _uniform(block.rate))
+            return fitter.fit_critic(
+                scale.converted(critic, entrant.scale), rows, minibatches, StepSize.uniform(block.rate)
+            )
 
         def fit_actor() -> Trainable:
             # The actor takes half as many steps as a critic.
-            rows, rate = (block.states, block.weights), _uniform(self.constants.actor_rate * block.rate)
+            rows, rate = (block.states, block.weights), StepSize.uniform(self.constants.actor_rate * block.rate)
             temperatures = entrant.temperatures.astype(np.float32)
             return fitter.fit_actor(entrant.actor, twins, temperatures, rows, block.minibatches[::2], rate)
 
@@ -183,7 +185,9 @@ class SoftActorCritic(Learner[SacState]):
     def initial_state(self) -> SacState:
         architecture, run = self.architecture, self.settings.run
         entrants = tuple(self._new_entrant(place, discount) for place, discount in enumerate(self.discounts))
-        replay = empty_replay(architecture, run, replay_rows(architecture, self.settings))
+        replay = empty_replay(
+            architecture, run, replay_rows(architecture, self.settings), len(self.settings.task.limits)
+        )
         unseen = RunningStatistics.empty(architecture.interface.observations.entries)
         return SacState(entrants, Race.of(len(entrants)), replay, unseen, False, 0.0, 0, 0)
 
@@ -222,30 +226,31 @@ class SoftActorCritic(Learner[SacState]):
         trainable = tuple(Trainable.of(critic)._replace(average=critic) for critic in critics)
         return Entrant(Trainable.of(actor), trainable, Scale(*np.zeros((2, heads))), _FIRST_TEMPERATURE * has_kind)
 
-    def _draw_block(self, state: SacState) -> Block:
+    def _draw_block(self, state: SacState, prices: np.ndarray) -> Block:
         settings, constants, size = self.settings, self.constants, self.settings.optimiser.minibatch
         rng, steps = Stream.MINIBATCHES.generator(settings.run.seed, state.blocks), blocks(settings)[1]
-        sequences = draw_sequences(state.replay, self.policy(state), rng, steps * size, constants.recency)
+        sequences = draw_sequences(state.replay, self.policy(state), rng, steps * size, constants.recency, prices)
         shape, count = sequences.rewards.shape, sequences.rewards.size
         noise = self.architecture.noise(rng, count).astype(np.float32)
         entry = rng.integers(max(len(self.architecture.choices), 1), size=count, dtype=np.int32)
         later = States(
             sequences.next_observations, sequences.next_masks, noise.reshape(*shape, -1), entry.reshape(shape)
         )
-        flat = (array.reshape(count, array.shape[-1]) for array in (sequences.observations, sequences.masks))
+        seen, masks = (array.reshape(count, array.shape[-1]) for array in (sequences.observations, sequences.masks))
         weights = np.ones((count, 1))
         if settings.discount.weighting not in (None, "uniform"):
             weights = settings.discount.step_weighting()(sequences.steps.ravel())
-        minibatches = rng.permutation(count)[: steps * size].reshape(steps, size).astype(np.int32)
+        minibatches: Any = rng.permutation(count)[: steps * size].reshape(steps, size).astype(np.int32)
         left = SCHEDULES[settings.optimiser.schedule](state.progress)
         return Block(
             sequences,
             later,
-            States(*flat, np.roll(noise, 1, axis=0), entry),
+            States(seen, masks, np.roll(noise, 1, axis=0), entry),
             ratio(weights, weights[:, 0].mean()).astype(np.float32),
             minibatches,
             rate=settings.optimiser.learning_rate * (constants.last_rate + (1 - constants.last_rate) * left),
-            target_std=constants.first_std * (constants.last_std / constants.first_std) ** state.progress,
+            target_std=constants.first_std
+            * (constants.last_std / constants.first_std) ** (1 if state.actor_waits else state.progress),
             moves_actor=state.blocks > state.actor_waits,
         )
 
@@ -262,7 +267,3 @@ class SoftActorCritic(Learner[SacState]):
         per_entry = entropies[0] / max(self.architecture.box_size, 1)
         shortfalls = np.array([math.log(std) + _LOG_SQRT_TAU_E - per_entry, 1 - entropies[1] / (std * most or 1)])
         return (now > 0) * (now * np.exp(self.constants.temperature_gain * shortfalls.clip(-1, 1))).clip(*_TEMPERATURES)
-
-
-def _uniform(rate: float) -> StepSize:
-    return StepSize(*np.full(3, rate, np.float32))

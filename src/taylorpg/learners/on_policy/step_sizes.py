@@ -18,6 +18,9 @@ def step_sizes(settings: Settings, inputs: int, updates: int, scale: float) -> t
     if constants.schedules_std:
         std_rate = first_rate * (1 if updates * settings.run.batch < constants.settling_steps else progress)
     actor = np.array([scale * rate, scale * rate * min(first_layer, 1), min(scale, 1) * std_rate], np.float32)
+    if settings.network.init_from and constants.start_wait:
+        # An actor that is good already must not follow a critic that knows nothing.
+        actor *= np.float32(np.clip(progress / constants.start_wait - 1, 0, 1))
     critic = constants.critic_rate * np.array([rate, rate * first_layer, 0], np.float32)
     return StepSize(*actor), StepSize(*critic)
 

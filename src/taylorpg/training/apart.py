@@ -1,0 +1,42 @@
+"""Episodes that are played beside training, and leave no trace on what it learns."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import gymnasium as gym
+
+from taylorpg.collect.shared import GlobalGenerators, SharedState
+from taylorpg.envs.failures import close_env
+from taylorpg.envs.task import Task
+from taylorpg.errors import TaskError
+from taylorpg.evaluation.controllers import Driver
+from taylorpg.evaluation.playing import Evaluation, Player
+from taylorpg.settings import RunSettings
+
+
+@dataclass(frozen=True)
+class Apart:
+    """Plays the same episodes each time, in a new environment of `task`."""
+
+    task: Task
+    run: RunSettings
+
+    def play(self, driver: Driver, recorded: int = 0) -> Evaluation:
+        interface = driver.agent.policy.architecture.interface if driver.agent else self.task.interface
+        with self.environment() as env:
+            player = Player(driver, interface, self.run.seed, True, self.run.eval_max_steps, recorded)
+            return player.play(env, self.run.eval_episodes)
+
+    @contextlib.contextmanager
+    def environment(self) -> Iterator[gym.Env]:
+        with contextlib.ExitStack() as stack:
+            stack.callback(GlobalGenerators().put_back)
+            stack.callback(SharedState(self.task).put_back)
+            try:
+                env = self.task.make()
+            except TaskError as error:
+                cure = "eval_every needs an environment of its own: drop it, or give eval_env."
+                raise TaskError(f"{error} {cure}" if self.run.eval_every else str(error)) from error
+            stack.callback(close_env, env)
+            yield env
