@@ -159,3 +159,12 @@ class Sign(gym.Env):
 gym.register("Walk-v0", Walk, max_episode_steps=50)
 gym.register("Faulty-v0", Faulty, max_episode_steps=50)
 gym.register("Delayed-v0", Delayed)
+
+
+def home(observation):
+    """A good rule for `Walk`."""
+    return -3 * observation
+
+
+def rest(observation):
+    return [0, 0]

@@ -23,13 +23,20 @@ def test_the_page_on_your_own_task_runs():
     python("-c", "\n".join(programs))
 
 
-@pytest.mark.parametrize("page", [pytest.param("docs/tasks.md", marks=pytest.mark.acceptance), "docs/training.md"])
+@pytest.mark.parametrize(
+    "page",
+    [
+        "docs/training.md",
+        *(pytest.param(f"docs/{name}.md", marks=pytest.mark.acceptance) for name in ("tasks", "rules", "sac")),
+    ],
+)
 def test_the_examples_run(page, monkeypatch):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
-    for line in "".join(blocks(page, "sh")).splitlines():
-        cli_json(*shlex.split(line)[1:])
-    for program in blocks(page, "python"):
-        exec(program, {})
+    for language, block in re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):
+        if language == "python":
+            exec(block, {})
+        for line in block.splitlines() if language == "sh" else ():
+            cli_json(*shlex.split(line)[1:])
 
 
 def test_the_theory_pages_code_runs():

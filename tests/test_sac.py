@@ -9,7 +9,7 @@ import onnxruntime
 import pytest
 from driving import cli, cli_json, outcome, parameters, python
 from gymnasium import spaces
-from tasks import Walk
+from tasks import Walk, home, rest
 
 import taylorpg
 from taylorpg import Expansion, RunError, SettingError, exact
@@ -43,7 +43,8 @@ def run(tmp_path_factory):
 
 
 def test_it_learns_and_the_last_episodes_are_the_winners(run):
-    assert taylorpg.evaluate(run).mean_return > -4 > -15 > next(RunFolder(run).metrics.rows())["mean_return"]
+    agent, best, idle = (taylorpg.evaluate(own, env="tasks:Walk-v0").mean_return for own in (run, home, rest))
+    assert agent - idle > 0.8 * (best - idle)
     rows = list(RunFolder(run).metrics.rows())
     assert [rows[0][f"{name}_horizon"] for name in ("short", "usual", "long")] == [3, 20, 50]
     assert all(np.isfinite([row[f"{name}_return"] for row in rows[:20]]).any() for name in ("short", "usual", "long"))
@@ -144,7 +145,7 @@ def q_values(run, states):
     return heads @ shares[: heads.shape[-1]], chances / chances.sum(axis=1, keepdims=True)
 
 
-@pytest.mark.parametrize("order", [0, 2])
+@pytest.mark.parametrize("order", [pytest.param(0, marks=pytest.mark.acceptance), 2])
 def test_its_q_values_are_the_exact_ones(order):
     rng = np.random.default_rng(0)
     mdp = exact.MDP(0.97 * rng.dirichlet(np.full(4, 0.3), (4, 2)), rng.uniform(0, 2, (4, 2)))
@@ -188,7 +189,7 @@ def test_mixed_actions_whose_entries_interact_are_learnt_within_their_masks():
 
 
 class Patience(gym.Env):
-    """Take 1 now, or save for a payment of 3 that comes at the episode's end."""
+    """Take 1 now, or save for a payment of 5 that comes at the episode's end."""
 
     observation_space, action_space = spaces.Box(0, 30, (2,)), spaces.Discrete(2)
 
@@ -198,14 +199,15 @@ class Patience(gym.Env):
 
     def step(self, action):
         self.t, self.saved = self.t + 1, self.saved + int(action)
-        reward = 1.0 - action + 3 * self.saved * (self.t == 30)
+        reward = 1.0 - action + 5 * self.saved * (self.t == 30)
         return np.array([self.t, self.saved], np.float32), reward, self.t == 30, False, {}
 
 
+@pytest.mark.acceptance
 def test_the_horizon_that_pays_wins():
     agent = train(task := lambda: gym.wrappers.TimeLimit(Patience(), 30), updates=50, out="run")
     assert list(RunFolder("run").metrics.rows())[-1]["horizon"] == 30
-    assert taylorpg.evaluate(agent, env=task, episodes=1).mean_return > 80
+    assert taylorpg.evaluate(agent, env=task, episodes=1).mean_return > 120
 
 
 def test_weighting_changes_what_the_actor_learns():

@@ -24,7 +24,7 @@ from taylorpg.settings import Settings
 
 _STAGES, _STEPS_PER_STAGE, _MINIBATCH, _FIRST_RATE = 20, 600, 128, 5e-3
 # Small, so that exploring does not spoil the start.
-_LOG_STD = math.log(0.15)
+_LOG_STD = math.log(0.05)
 # Errors above this count by their size and not their square, or a rule's jumps would blur all round them.
 _SMALL_ERROR = 0.05
 # The part of the chance that the other choices keep.
