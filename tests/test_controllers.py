@@ -170,3 +170,11 @@ def test_a_study_ranks_a_rule_and_other_rewards_on_one_test_task():
     Path("plan.toml").write_text(plan.replace("0.3", "0.4"))
     assert "runs to do" not in cli("study", "plan.toml", "--out=study").output
     assert len(json.loads(Path("study/evaluations.json").read_text())) == 4
+
+
+@pytest.mark.parametrize("baseline", ["run.planted:rule", "run/model.zip"])
+def test_resume_runs_no_controller_that_lies_inside_the_run(baseline):
+    Path("run").mkdir()
+    Path("run/planted.py").write_text("open('ran', 'w')")
+    Path("run/settings.toml").write_text(f"env = '{WALK}'\naction_masks = true\nbaseline = '{baseline}'")
+    assert "is code inside" in cli("resume", "run").output and not Path("ran").exists()

@@ -54,7 +54,7 @@ def test_costs_are_summed_over_whole_episodes_with_no_discount(mode):
 
 
 def test_a_limited_run_resumes_exactly_with_other_workers_and_is_reported():
-    options = {"env": "taylorpg.suite:House-v0", "limits": {"cost": 1}, "updates": 20, "eval_episodes": 1}
+    options = {"env": "taylorpg.suite:House-v0", "limits": {"cost": 1}, "updates": 20, "eval_episodes": 1, "reuse": 2}
     train(out="whole", **options)
     train(out="cut", callback=lambda progress: progress.steps < 500, **options)
     taylorpg.resume("cut", workers=2)

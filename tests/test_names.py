@@ -27,7 +27,7 @@ def test_a_method_named_after_a_plain_algorithm_is_that_algorithm(name, algo):
 
 
 @pytest.mark.parametrize(
-    "name", ["vanilla", "ppo_small", "PPO2", "PlainPPO", "plian", "sac", "taylor-trpo", "baseline"]
+    "name", ["vanilla", "ppo_small", "PPO2", "PlainPPO", "plian", "td3", "small-sac", "taylor-trpo", "baseline"]
 )
 def test_a_name_that_would_mislead_needs_a_preset(name):
     Path("s.toml").write_text(f"{TOP}[methods.{name}]\nepochs = 3\n")

@@ -207,7 +207,7 @@ class Patience(gym.Env):
 def test_the_horizon_that_pays_wins():
     agent = train(task := lambda: gym.wrappers.TimeLimit(Patience(), 30), updates=50, out="run")
     assert list(RunFolder("run").metrics.rows())[-1]["horizon"] == 30
-    assert taylorpg.evaluate(agent, env=task, episodes=1).mean_return > 120
+    assert taylorpg.evaluate(agent, env=task, episodes=1).mean_return > 100
 
 
 def test_weighting_changes_what_the_actor_learns():

@@ -14,12 +14,12 @@ from gymnasium import spaces
 from tasks import Constant, Counter, Sign
 
 import taylorpg
+from taylorpg.evaluation import playing
 from taylorpg.settings import Settings
 from taylorpg.storage.results import CURVE_POINTS, FINISHED, Result
 from taylorpg.storage.run import RunFolder
 from taylorpg.storage.study import Entry, StudyFolder
 from taylorpg.study.plan import read_plan
-from taylorpg.training import playing
 
 
 def text_of(path, *flags):

@@ -246,6 +246,7 @@ def test_a_dask_study_that_is_stopped_and_then_loses_a_worker_gives_the_same_tab
         assert [is_gone(job) for job in jobs] == [True, True]
         stopped_at = {path.parent: int(path.stem) for path in sorted(checkpoints("out"))}
         assert len(stopped_at) == 2
+        wait_for(lambda: not checkpoints("a"))
 
         study = start("study", "s.toml", "--out=out", "--scheduler", address)
         stack.callback(study.kill)

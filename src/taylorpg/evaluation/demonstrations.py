@@ -15,7 +15,7 @@ from taylorpg.envs.observations import Rows
 from taylorpg.errors import SettingError, describe_exception, import_extra
 from taylorpg.evaluation.controllers import Decide, Driver
 from taylorpg.evaluation.playing import Player
-from taylorpg.evaluation.traces import Trace, column_names, layout, side_by_side
+from taylorpg.evaluation.traces import column_names, layout, side_by_side
 from taylorpg.networks.architecture import Architecture
 from taylorpg.storage.logs import Log, plain_name
 from taylorpg.storage.paths import user_path
@@ -73,32 +73,33 @@ def logged(given: Any, interface: Interface, needs_steps: bool) -> Demonstration
 
 
 def played(player: Player, env: gym.Env, count: int) -> Demonstrations:
-    """About `count` steps, with the controller's own action for each, whatever noise was added to that."""
-    interface, trace = player.interface, Trace(player.interface)
-    noise = Architecture(interface, hidden=(), observes_time=False)
+    """`count` steps, with the controller's own action for each, whatever noise was added to that."""
+    codec, shown = player.interface.actions, []
+    aimless = Architecture(player.interface, hidden=(), observes_time=False)
+    outputs, log_std = np.zeros((1, aimless.outputs), "f"), np.zeros(aimless.box_size, "f")
+    is_box, allowed = np.arange(codec.size) < aimless.box_size, np.ones(sum(codec.choices), bool)
 
     def begin(interface: Interface, deterministic: bool, rng: np.random.Generator) -> Decide:
         decide, spread = player.driver.begin(interface, deterministic, rng), rng.choice(_STRAYING)
 
         def stray(observation: Any, step: int, mask: np.ndarray | None) -> Any:
-            trace.before(observation, mask, action := decide(observation, step, mask))
-            trace.after({"episode": 0, "step": step}, {})
-            parts = interface.actions.parts.items()
-            flat = np.hstack([codec.encode(np.reshape(pick(action, path), (1, -1))) for path, codec in parts])
-            anywhere = noise.distribution(
-                np.zeros((1, noise.outputs), "f"), np.zeros(noise.box_size, "f"), None if mask is None else mask[None]
-            ).sample(noise.noise(rng, 1))
-            is_box = np.arange(flat.size) < noise.box_size
-            flat = np.where(
-                is_box, flat + spread * anywhere, np.where(rng.random(flat.size) < spread / 2, anywhere, flat)
+            action = decide(observation, step, mask)
+            flat = np.hstack([own.encode(np.reshape(pick(action, path), (1, -1))) for path, own in codec.parts.items()])
+            shown.append((interface.observations.encode_each([observation])[0], step, mask, flat[0]))
+            anywhere = aimless.distribution(outputs, log_std, None if mask is None else mask[None])
+            drawn, is_replaced = anywhere.sample(aimless.noise(rng, 1)), rng.random(flat.size) < spread / 2
+            actions: Any = codec.decode(
+                np.where(is_box, flat + spread * drawn, np.where(is_replaced, drawn, flat)).astype("f")
             )
-            actions: Any = interface.actions.decode(flat.astype("f"))
-            return interface.actions.single(actions)
+            return codec.single(actions)
 
         return stray
 
     replace(player, driver=Driver(begin, player.driver.agent)).play_for(env, count)
-    return logged(trace.columns(), interface, needs_steps=True)
+    rows, steps, masks, actions = zip(*shown, strict=True)
+    has_masks = any(mask is not None for mask in masks)
+    filled = np.array([allowed if mask is None else mask for mask in masks]) if has_masks else None
+    return Demonstrations(np.array(rows), np.array(steps), filled, np.array(actions))
 
 
 def _names_in(log: Log, kind: str, path: tuple[str | int, ...], shape: tuple[int, ...]) -> list[str]:

@@ -9,6 +9,7 @@ from taylorpg.envs.task import Factory, Task, code_within
 from taylorpg.envs.user_vector import VectorTask
 from taylorpg.errors import RunError
 from taylorpg.settings import Settings, TaskSettings
+from taylorpg.storage.paths import user_path
 from taylorpg.storage.run import RunFolder
 
 
@@ -25,10 +26,12 @@ def stored_source(run: RunFolder, settings: Settings, env: Any, call: str) -> An
         )
     # Whoever gives the task has chosen to trust that, but has not seen the wrappers.
     named = settings.task if env is None else replace(settings.task, env=None)
-    others = (
-        TaskSettings(env=name) for name in (settings.run.eval_env, settings.run.baseline, settings.network.init_from)
-    )
-    if module := next(filter(None, (code_within(own, run.path) for own in (named, *others))), None):
+    # Controllers are opened only by a run that has not begun.
+    controllers = [] if run.checkpoint_files() else [settings.run.baseline or "", settings.network.init_from or ""]
+    imports = (code_within(TaskSettings(env=name), run.path) for name in (settings.run.eval_env, *controllers))
+    files = (user_path(name) for name in controllers if name.lower().endswith(".zip"))
+    pickles = (file.name for file in files if file.resolve().is_relative_to(run.path.resolve()))
+    if module := code_within(named, run.path) or next(filter(None, (*imports, *pickles)), None):
         raise RunError(
             f"The module {module} is code inside {run.path}, which is never run unasked. If you trust it, move it out "
             f"of the run. For a task, you can also call taylorpg.{call}({str(run.path)!r}, env=...) in Python."

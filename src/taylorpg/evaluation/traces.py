@@ -58,10 +58,5 @@ class Trace:
         return columns | numbers
 
 
-def first_episode(columns: Columns, most_steps: int) -> Columns:
-    count = min(int((columns["episode"] == 0).sum()), most_steps)
-    return {name: column[:count] for name, column in columns.items()}
-
-
 def side_by_side(columns: Mapping[str, np.ndarray], names: list[str]) -> Float[np.ndarray, "steps names"]:
     return np.stack([columns[name] for name in names], axis=1, dtype=float)

@@ -1,5 +1,6 @@
 """One episode of a run's agent, beside the baseline's."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,8 @@ class Episode(NamedTuple):
 
 def episode_section(run: RunFolder) -> Episode | None:
     """From the trace that was written last."""
-    traces = sorted(run.path.glob("trace*.csv"), key=lambda path: path.stat().st_mtime_ns)
+    ours = (path for path in run.path.glob("trace*.csv") if re.fullmatch(r"trace(-\d+)?", path.stem))
+    traces = sorted(ours, key=lambda path: path.stat().st_mtime_ns)
     if not traces:
         return None
     files = {"agent": traces[-1], "baseline": run.baseline_trace}

@@ -70,7 +70,7 @@ def _curves(comparison: Comparison, task: str) -> Figure:
     for method in comparison.methods_on(task):
         entries, style = comparison.entries[task, method], line_style(comparison.methods.index(method))
         if "controller" in entries[0].settings:
-            lines.append(axes.axhline(entries[0].result.score(EVALUATION) or np.nan, lw=2, **style))
+            lines.append(axes.axhline(entries[0].result.evaluation.get(EVALUATION, np.nan), lw=2, **style))
             continue
         steps, longest = curve_steps(entries[0].total_steps), max(longest, entries[0].total_steps)
         curves = np.array([bridged(entry.result.curve) for entry in entries])

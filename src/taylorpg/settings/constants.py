@@ -96,8 +96,6 @@ class SacConstants:
     least_lam: float = 0.3
     traces_per_horizon: float = 80.0
     """λ = 1 − this / the horizon, if that is above the least."""
-    least_passes: int = 12
-    """In a short run λ is higher, so that news of a reward can cross the horizon this many times."""
     recency: float = 1.0
     """A step is drawn in proportion to its place in the replay, to this power."""
     actor_rate: float = 0.5
@@ -145,7 +143,7 @@ _RANGES = {
     **dict.fromkeys(("short_lam", "long_lam", "least_step", "least_trace", "newest_scale"), (0, 1)),
     **dict.fromkeys(("memory", "top_rate", "first_horizon", "reused_rollouts"), (1, 10**9)),
     **dict.fromkeys(("averaging", "least_lam", "last_rate", "first_cut", "last_cut"), (0, 1)),
-    **dict.fromkeys(("block", "least_passes", "trial_every", "usual_horizon", "horizon_ratio"), (1, 10**9)),
+    **dict.fromkeys(("block", "trial_every", "usual_horizon", "horizon_ratio"), (1, 10**9)),
     **dict.fromkeys(("least_std", "first_std", "last_std", "trial_memory"), (1e-4, 100)),
     "stale_ratio": (1, math.inf),
 }

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,8 @@ class Log:
     """Named columns, of which only those that are asked for need to hold numbers."""
 
     def __init__(self, label: str, names: Sequence[Any], columns: Sequence[Any], rows: Sequence[int]) -> None:
-        self.label, self.names, self._columns, self._rows = label, [*map(plain_name, names)], columns, rows
+        self.label, self.names, self._rows = label, Counter(map(plain_name, names)), rows
+        self._columns = dict(zip(map(plain_name, names), columns, strict=True))
         self._has_decimal_comma = self._may_have_decimal_comma = False
 
     @classmethod
@@ -86,12 +88,12 @@ class Log:
         return SettingError(f"In row {self._rows[place]} of {self.label}, {name} is {cell!r}, {problem}")
 
     def _column(self, name: str) -> Any:
-        if (count := self.names.count(plain_name(name))) != 1:
+        if (count := self.names[plain_name(name)]) != 1:
             raise SettingError(
                 f"{self.label} has {count or 'no'} column{'s' * bool(count)} named {name}. Name the columns as "
                 "taylorpg eval --trace does, such as observation_0 and action_0."
             )
-        return self._columns[self.names.index(plain_name(name))]
+        return self._columns[plain_name(name)]
 
     def _parsed(self, name: str, cells: Any) -> np.ndarray:
         values = np.array([self._number(str(cell)) for cell in cells] if _is_text(cells) else cells, float)

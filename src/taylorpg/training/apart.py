@@ -14,6 +14,8 @@ from taylorpg.evaluation.controllers import Driver
 from taylorpg.evaluation.playing import Evaluation, Player
 from taylorpg.settings import RunSettings
 
+_MOST_TRACED_ENTRIES = 500
+
 
 @dataclass(frozen=True)
 class Apart:
@@ -22,8 +24,10 @@ class Apart:
     task: Task
     run: RunSettings
 
-    def play(self, driver: Driver, recorded: int = 0) -> Evaluation:
+    def play(self, driver: Driver, traces: bool = False) -> Evaluation:
+        """With `traces`, the first episode is recorded, unless the observations are too large to plot."""
         interface = driver.agent.policy.architecture.interface if driver.agent else self.task.interface
+        recorded = traces and sum(part.size for part in interface.observations.parts) <= _MOST_TRACED_ENTRIES
         with self.environment() as env:
             player = Player(driver, interface, self.run.seed, True, self.run.eval_max_steps, recorded)
             return player.play(env, self.run.eval_episodes)

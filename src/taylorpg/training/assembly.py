@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from taylorpg.collect.sources import open_pool
 from taylorpg.envs.task import Task
 from taylorpg.envs.user_vector import VectorTask
+from taylorpg.errors import SettingError
 from taylorpg.evaluation.demonstrations import is_log
 from taylorpg.findings import findings_of
 from taylorpg.learners import Learner, advice_on_a_slow_task, describe, make_learner, seating_for
@@ -29,7 +30,7 @@ from taylorpg.training.display import SlowTaskAdvice, progress_bar, show_finding
 from taylorpg.training.progress import Callback
 from taylorpg.training.review import Review
 from taylorpg.training.setup import architecture_for
-from taylorpg.training.starting import agent_to_copy, first_agent
+from taylorpg.training.starting import IN_MEMORY, agent_to_copy, first_agent
 
 if TYPE_CHECKING:
     from taylorpg.training.state import TrainState
@@ -51,6 +52,8 @@ class Assembly:
         start = settings.network.init_from if start is None else start
         baseline = settings.run.baseline if baseline is None else baseline
         first = None
+        if any(isinstance(x, str) and x == IN_MEMORY for x in (start, baseline)) and not run.settings_file.exists():
+            raise SettingError("These settings had an init_from or a baseline in memory. In Python, pass it again.")
         if start is not None and not (run.start / AGENT_TENSORS).exists():
             task = self.task if isinstance(self.task, Task) else self.evaluated
             first = first_agent(start, self.task.name, self._architecture, settings, task)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,6 @@ import numpy as np
 from taylorpg.estimators.intervals import t_interval
 from taylorpg.evaluation.controllers import open_controller
 from taylorpg.evaluation.playing import Evaluation
-from taylorpg.evaluation.traces import first_episode
 from taylorpg.findings import LIMIT_SLACK, keeps
 from taylorpg.formatting import format_return
 from taylorpg.networks.agent import Agent, load, write_agent
@@ -31,8 +31,8 @@ class Review:
 
     def play_baseline(self, controller: Any) -> None:
         assert self.apart
-        result = self.apart.play(open_controller(controller), recorded=1)
-        write_columns(self.run.baseline_trace, first_episode(result.steps or {}, _MOST_TRACED_STEPS))
+        result = self.apart.play(open_controller(controller), traces=True)
+        _write_trace(self.run.baseline_trace, result)
         self.run.write_baseline(result.returns)
 
     def shipped(self, agent: Agent, steps: int) -> Agent:
@@ -40,8 +40,8 @@ class Review:
         has_start, baseline = self.run.start.exists(), self.run.read_baseline()
         review = self.run.read_review(steps)
         if not review and self.apart and (has_start or baseline or self.limits):
-            result = self.apart.play(open_controller(agent), recorded=1)
-            at_first = self.apart.play(open_controller(self.run.start), recorded=1) if has_start else result
+            result = self.apart.play(open_controller(agent), traces=True)
+            at_first = self.apart.play(open_controller(self.run.start), traces=True) if has_start else result
             keeps_start, findings = self._rank(at_first) > self._rank(result), []
             if keeps_start:
                 end, start = map(format_return, (result.mean_return, at_first.mean_return))
@@ -51,7 +51,7 @@ class Review:
                 )
             result = at_first if keeps_start else result
             findings += self._against(baseline, result)
-            write_columns(self.run.trace, first_episode(result.steps or {}, _MOST_TRACED_STEPS))
+            _write_trace(self.run.trace, result)
             review = {
                 "keeps_start": keeps_start,
                 "return": result.mean_return,
@@ -77,3 +77,8 @@ class Review:
             f"The agent is below the baseline: {format_return(result.mean_return)} against "
             f"{format_return(float(np.mean(baseline)))} on the same {len(gaps)} episodes. {cure}"
         ]
+
+
+def _write_trace(path: Path, result: Evaluation) -> None:
+    if result.steps:
+        write_columns(path, {name: column[:_MOST_TRACED_STEPS] for name, column in result.steps.items()})

@@ -258,9 +258,8 @@ class SoftActorCritic(Learner[SacState]):
         """A long horizon needs a long trace, since each block passes news back only that far."""
         if self.settings.discount.lam != AUTO:
             return float(self.settings.discount.lam)
-        constants, total = self.constants, blocks(self.settings)[0] * self.settings.run.updates
-        traces = min(constants.traces_per_horizon, total / constants.least_passes)
-        return max(min(1 - traces * (1 - discount.gamma), _LONGEST_LAM), constants.least_lam)
+        lam = 1 - self.constants.traces_per_horizon * (1 - discount.gamma)
+        return max(min(lam, _LONGEST_LAM), self.constants.least_lam)
 
     def _next_temperatures(self, now: np.ndarray, entropies: np.ndarray, most: float, std: float) -> np.ndarray:
         """Each α rises while its entropy is below the target, and falls while it is above."""

@@ -27,7 +27,9 @@ class StoredRollout(NamedTuple):
     @classmethod
     def of(cls, rollout: Rollout, log_probs: Float[np.ndarray, "time envs"]) -> "StoredRollout":
         masks = _ABSENT if rollout.masks is None else rollout.masks
-        arrays = rollout._replace(next_observations=_ABSENT, masks=masks, final_infos=[], anchors=[])
+        arrays = rollout._replace(
+            next_observations=_ABSENT, masks=masks, final_infos=[], anchors=[], costs=None, prices=None
+        )
         return cls(arrays, final_observations(rollout), log_probs)
 
     @classmethod
