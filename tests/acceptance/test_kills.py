@@ -44,3 +44,18 @@ def test_twenty_kills_at_random_moments_change_nothing():
     assert mid_write >= 3
     assert 0 < cli_json("resume", "run")["resumed_from"] < STEPS
     assert outcome("run") == outcome("whole")
+
+
+def test_sac_killed_at_random_moments_ends_as_if_never_stopped():
+    command = ["train", "Pendulum-v1", "--algo=sac", "--steps=9600", "--gradient-steps=1", "--hidden=32", "--workers=1"]
+    cli_json(*command, "--out=whole")
+    rng, run = random.Random(0), RunFolder("run")
+    for kill, update in enumerate(sorted(rng.sample(range(1, 80), 4))):
+        process = start("resume", "run") if kill else start(*command, "--out=run")
+        wait_for(lambda update=update: any(row["update"] > update for row in run.metrics.rows()))
+        time.sleep(rng.uniform(0, 0.1))
+        process.kill()
+        process.communicate()
+        assert process.returncode == -9, "the run ended before its last kill"
+    assert 0 < cli_json("resume", "run")["resumed_from"] < 9600
+    assert outcome("run") == outcome("whole")

@@ -14,10 +14,10 @@ PACKAGES = ("optuna", "mlflow-skinny", "sqlalchemy", "alembic", "pandas", "wandb
 QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "WANDB_ERROR_REPORTING": "false", "MINARI_DATASETS_PATH": "datasets"}
 MINARI = """
 import gymnasium as gym, minari, pandas, taylorpg
-from taylorpg.suite import base_stock
+from taylorpg.suite.everyday import Stockroom, base_stock
 
 task = "taylorpg.suite:Stockroom-v0"
-env = minari.DataCollector(gym.make(task))
+env = minari.DataCollector(gym.wrappers.TimeLimit(Stockroom(), 365))
 for seed in range(3):
     observation, ended = env.reset(seed=seed)[0], False
     while not ended:

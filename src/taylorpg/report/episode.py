@@ -34,7 +34,9 @@ def episode_section(run: RunFolder) -> Episode | None:
         episodes[name] = {key: column[columns["episode"] == 0] for key, column in columns.items()}
     figure, all_axes = panels(len(shown), size=(3.3, 1.7))
     for axes, column in zip(all_axes, shown, strict=True):
-        lines = [axes.plot(episode[column], lw=1)[0] for episode in episodes.values()]
+        lines = [
+            axes.plot(own[column], dash, lw=1)[0] for own, dash in zip(episodes.values(), ("-", "--"), strict=False)
+        ]
         axes.set_title(column)
     figure.legend(lines, episodes, loc="outside upper center", ncols=2)
     figure.supxlabel("step", fontsize="medium")

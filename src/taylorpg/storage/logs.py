@@ -98,7 +98,9 @@ class Log:
     def _parsed(self, name: str, cells: Any) -> np.ndarray:
         values = np.array([self._number(str(cell)) for cell in cells] if _is_text(cells) else cells, float)
         if (bad := np.flatnonzero(~np.isfinite(values))).size:
-            raise self.refuse(name, bad[0], "which is no plain number. Write such as -1234.5, or delete the row.")
+            raise self.refuse(
+                name, bad[0], "which is no plain number. Use one decimal mark throughout, and none for thousands."
+            )
         return values
 
     def _number(self, cell: str) -> float:
