@@ -11,7 +11,7 @@ from test_docs import blocks
 pytestmark = pytest.mark.acceptance
 
 PACKAGES = ("optuna", "mlflow-skinny", "sqlalchemy", "alembic", "pandas", "wandb", "minari[create,hdf5]")
-QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "WANDB_ERROR_REPORTING": "false", "MINARI_DATASETS_PATH": "datasets"}
+QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "WANDB_ERROR_REPORTING": "false"}
 MINARI = """
 import gymnasium as gym, minari, pandas, taylorpg
 from taylorpg.suite.everyday import Stockroom, base_stock
@@ -39,6 +39,7 @@ def test_each_recipe_runs_and_a_minari_dataset_is_a_start():
         [sys.executable, "-m", "pip", "install", "-q", "--no-compile", "--target=extra", *PACKAGES], check=True
     )
     recipes = [f"{recipe}\n{check}" for recipe, check in zip(blocks("docs/recipes.md", "python"), CHECKS, strict=True)]
+    environment = os.environ | QUIET | {"MINARI_DATASETS_PATH": str(Path("datasets").resolve())}
     for program in (*recipes, MINARI):
         last_on_the_path = f"import site; site.addsitedir({str(Path('extra').resolve())!r})\n"
-        subprocess.run([sys.executable, "-c", last_on_the_path + program], check=True, env=os.environ | QUIET)
+        subprocess.run([sys.executable, "-c", last_on_the_path + program], check=True, env=environment)
