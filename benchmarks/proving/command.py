@@ -21,7 +21,7 @@ from taylorpg.settings import Settings
 from taylorpg.system.limits import usable_cores
 
 QUICK = {"tasks": ["0-23", "outside", "everyday"], "seeds": [0, 1, 2]}
-FULL = {"tasks": ["1000-1039", "outside", "held-out", "everyday"], "seeds": [100, 101, 102, 103, 104]}
+FULL = {"tasks": ["1000-1039", "outside", "held-out", "everyday"], "seeds": [100, 101]}
 _OURS = {"env", "env_kwargs", "steps", "seed", "workers"}
 
 

@@ -1,4 +1,4 @@
-"""What went wrong in a run, in sentences that each give a cure. docs/rules.md has how often they are right."""
+"""What went wrong in a run, in sentences that each give a cure. docs/rules.md has the tests."""
 
 import math
 from collections.abc import Iterator, Mapping
