@@ -17,6 +17,7 @@ from tasks import Counter, Sign, Walk
 
 from taylorpg import TaskError
 from taylorpg.collect import pool
+from taylorpg.collect.independence import _Experiment
 from taylorpg.storage.run import RunFolder
 
 WORLD = {}
@@ -97,6 +98,24 @@ ONE_WORLD = {
 def test_environments_that_share_a_world_are_refused(world, workers):
     with pytest.raises(TaskError, match=r"disturb each other.*envs=1"):
         train(ONE_WORLD[world](), workers=workers)
+
+
+def test_noise_that_looks_like_a_disturbance_for_a_while_does_not_hide_a_real_one(monkeypatch):
+    """The first observation is high in company and low alone for seven rounds, as one task in some hundreds has it."""
+    rounds = {"_alone": itertools.count(), "_in_company": itertools.count()}
+
+    def with_luck(name, sign, play):
+        def trial(*arguments):
+            rows = np.array([*play(*arguments)])
+            rows[0, 0] = sign * (next(rounds[name]) < 8)
+            return rows
+
+        return trial
+
+    for name, sign in zip(rounds, (-1, 1), strict=True):
+        monkeypatch.setattr(_Experiment, name, with_luck(name, sign, getattr(_Experiment, name)))
+    with pytest.raises(TaskError, match="disturb each other"):
+        train(in_a_file(draw=noise))
 
 
 class Paying(Counter):

@@ -133,18 +133,21 @@ class _Experiment:
         if _is_same(self._in_company(self._length), first):
             return False, 0
         length, low, high = self._length, np.full((2, *first.shape), np.inf), np.full((2, *first.shape), -np.inf)
-        for count in range(1, _ROUNDS + 1):
+        rounds = np.zeros(length, int)
+        while rounds[length - 1] < _ROUNDS:
+            rounds[:length] += 1
             for company in rng.permutation(2):
                 self._move_counters_on(rng)
                 start.put_back([*own, *self._common])
-                trial = np.array([*(self._in_company(length) if company else self._alone(length, count % 2 == 0))])
-                low[company], high[company] = np.minimum(low[company], trial), np.maximum(high[company], trial)
+                trial = np.array([*(self._in_company(length) if company else self._alone(length, rounds[0] % 2 == 0))])
+                np.minimum(low[company, :length], trial, out=low[company, :length])
+                np.maximum(high[company, :length], trial, out=high[company, :length])
             (parted,) = ((low[0] > high[1]) | (low[1] > high[0])).any(axis=1).nonzero()
             if not parted.size:
-                return False, count
-            length = 1 + parted[-1 if count < _FULL_ROUNDS else 0]
-            low, high = low[:, :length], high[:, :length]
-        return True, _ROUNDS
+                return False, int(rounds[0])
+            # The first suspect is the cheapest to play again. If it proves to be noise, the next has its turn.
+            length = 1 + parted[-1 if rounds[0] < _FULL_ROUNDS else 0]
+        return True, int(rounds[0])
 
     def _alone(self, length: int, waits: bool) -> Iterable[Row]:
         """Some trials wait for longer than company delays them, or else a task that reads the clock would be blamed."""
