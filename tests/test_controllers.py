@@ -1,10 +1,12 @@
 """Evaluating, comparing and tracing controllers that are not our agents."""
 
 import json
+import time
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import psutil
 import pytest
 from driving import cli, cli_json, outcome, train
 from scipy import stats
@@ -14,10 +16,26 @@ from tasks import Constant, home, rest
 
 import taylorpg
 from taylorpg import SettingError, TaskError
+from taylorpg.evaluation.playing import Player
 from taylorpg.report.episode import chatter
 from taylorpg.suite import preheat
 
 WALK, HOUSE = "tasks:Walk-v0", "taylorpg.suite:House-v0"
+
+
+def test_episodes_that_another_process_plays_are_the_same(monkeypatch):
+    agent, here, real = train("Hopper-v5", updates=1), [], Player.episode
+    alone = taylorpg.evaluate(agent, episodes=40, deterministic=False, record=True)
+
+    def slowly(player, env, number):
+        here.append(number)
+        time.sleep(0.5)
+        return real(player, env, number)
+
+    monkeypatch.setattr(Player, "episode", slowly)
+    monkeypatch.setattr("taylorpg.evaluation.sharing.usable_cores", lambda: 2)
+    assert taylorpg.evaluate(agent, episodes=40, deterministic=False) == alone
+    assert 0 < len(here) < 40 and not psutil.Process().children()
 
 
 def test_a_trace_is_what_the_task_did():

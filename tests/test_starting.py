@@ -51,6 +51,14 @@ def test_a_run_that_spoils_its_start_ships_the_start():
     assert max(map(error, (agent, taylorpg.load("run"), taylorpg.resume("run"), taylorpg.load("run")))) < 0.03
 
 
+def test_a_run_that_is_killed_before_its_review_has_it_on_resuming(monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("taylorpg.training.review.Review.shipped", lambda *_: 1 / 0)
+        train(init_from=home, learner="classic", learning_rate=0.5, out="run")
+    assert error(taylorpg.load("run")) > 0.1
+    assert max(map(error, (taylorpg.resume("run"), taylorpg.load("run")))) < 0.03
+
+
 def test_a_run_that_improves_on_its_start_ships_its_own_agent():
     agent = train(init_from=rest, log_std=-1, updates=60, learning_rate=3e-3, out="run")
     assert agent.summary.evaluation_return > agent.summary.baseline_return

@@ -127,11 +127,14 @@ def checked_reset(env: gym.Env, seed: int | None) -> tuple[Any, dict[str, Any]]:
 
 def info_numbers(info: Mapping[str, Any] | None) -> dict[str, float]:
     """The rest of an info may be large, or impossible to send from a worker."""
-    values = (
-        (key, v.item() if isinstance(v, np.generic | np.ndarray) and v.size == 1 else v)
-        for key, v in (info or {}).items()
-    )
-    return {str(key): float(value) for key, value in values if isinstance(value, Real) and math.isfinite(value)}
+    numbers = {}
+    for key, value in (info or {}).items():
+        # Evaluation asks this on every step, and the test for any real number is slow.
+        if not isinstance(value, float):
+            value = value.item() if isinstance(value, np.generic | np.ndarray) and value.size == 1 else value
+        if isinstance(value, (float, Real)) and math.isfinite(value):
+            numbers[str(key)] = float(value)
+    return numbers
 
 
 def _one_each(name: str, values: Sequence[object], dtype: type) -> Shaped[np.ndarray, " envs"]:

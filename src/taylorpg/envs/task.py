@@ -132,6 +132,15 @@ class Task:
         if self.offspring:
             self.offspring.release()
 
+    @contextlib.contextmanager
+    def environment(self) -> Iterator[gym.Env]:
+        """A new one, which is closed afterwards."""
+        env = self.make()
+        try:
+            yield env
+        finally:
+            close_env(env)
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_spare": [], "offspring": None}
 

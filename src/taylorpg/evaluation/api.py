@@ -1,19 +1,18 @@
 """`evaluate`."""
 
 import collections
-import contextlib
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 
-from taylorpg.envs.failures import close_env
 from taylorpg.envs.task import Factory, Task
 from taylorpg.errors import RunError, SettingError, TaskError, TaylorPGError
 from taylorpg.evaluation.controllers import Driver, open_controller
 from taylorpg.evaluation.playing import STEPS_WITHOUT_LIMIT, Evaluation, Player
+from taylorpg.evaluation.sharing import play_on_every_core
 from taylorpg.evaluation.stored_tasks import cure_for_spaces, stored_source
 from taylorpg.evaluation.video import filming
 from taylorpg.formatting import format_return
@@ -67,8 +66,8 @@ def evaluate(
         if video is not None:
             with filming(task, user_path(video)) as (environment, shoot):
                 replace(player, cutoff=player.cutoff or STEPS_WITHOUT_LIMIT).play(environment, 1, shoot)
-        with _environment(task) as environment:
-            result = replace(player, recorded=episodes * record).play(environment, episodes)
+        with task.environment() as environment:
+            result = play_on_every_core(replace(player, recorded=episodes * record), task, environment, episodes)
             _explain(result, player, environment)
     return result
 
@@ -76,8 +75,8 @@ def evaluate(
 def play(
     driver: Driver, task: Task, episodes: int, seed: int, deterministic: bool, max_steps: int | None
 ) -> Evaluation:
-    with _environment(task) as environment:
-        return _player(driver, task, seed, deterministic, max_steps).play(environment, episodes)
+    with task.environment() as environment:
+        return play_on_every_core(_player(driver, task, seed, deterministic, max_steps), task, environment, episodes)
 
 
 def require_sound(episodes: int, seed: int, max_steps: int | None) -> None:
@@ -102,15 +101,6 @@ def _player(driver: Driver, task: Task, seed: int, deterministic: bool, max_step
         cure = cure_for_spaces(task, trained)
         raise TaskError(f"The spaces of {task.name} are not those that the agent was trained on. {cure}")
     return Player(driver, trained, seed, deterministic, max_steps or task.interface.time_limit)
-
-
-@contextlib.contextmanager
-def _environment(task: Task) -> Iterator[gym.Env]:
-    env = task.make()
-    try:
-        yield env
-    finally:
-        close_env(env)
 
 
 def _run_of(agent: Agent | None) -> RunFolder | None:

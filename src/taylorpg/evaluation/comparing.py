@@ -12,7 +12,7 @@ from taylorpg.estimators.intervals import t_interval
 from taylorpg.evaluation.api import play, require_sound, task_settings
 from taylorpg.evaluation.controllers import Driver, open_controller
 from taylorpg.evaluation.playing import Evaluation
-from taylorpg.formatting import format_return
+from taylorpg.formatting import format_estimate
 from taylorpg.settings import TaskSettings
 from taylorpg.system.interrupts import Interrupts
 
@@ -51,8 +51,8 @@ class Comparison:
             task = " ".join(f"{name}={value}" for name, value in row.env_kwargs.items())
             low, high = row.difference_interval or (0, 0)
             verdict = "surely higher" * (low > 0) + "surely lower" * (high < 0)
-            numbers = _shown(row.mean, row.interval), _shown(row.difference, row.difference_interval)
-            table.append([task, row.measure, row.controller, *numbers, verdict])
+            gap = "" if row.difference is None else format_estimate(row.difference, row.difference_interval)
+            table.append([task, row.measure, row.controller, format_estimate(row.mean, row.interval), gap, verdict])
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         return "\n".join(
             "  ".join(cell.ljust(n) for cell, n in zip(row, widths, strict=True) if n).rstrip() for row in table
@@ -131,9 +131,3 @@ def _common_settings(drivers: Mapping[str, Driver], env: str | Factory | None) -
                 f"{first} and {name} were trained on different tasks. Give env (--env), for both to play."
             )
     return common
-
-
-def _shown(value: float | None, interval: tuple[float, float] | None) -> str:
-    if value is None:
-        return ""
-    return format_return(value) + (" ({} to {})".format(*map(format_return, interval)) if interval else "")

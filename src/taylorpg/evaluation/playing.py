@@ -55,7 +55,7 @@ class Evaluation:
     """With `record`, a row for each step, as columns that `pandas.DataFrame` takes."""
 
 
-class _Episode(NamedTuple):
+class Episode(NamedTuple):
     total: float
     steps: int
     ended: bool
@@ -72,6 +72,26 @@ def info_means(infos: Sequence[Mapping[str, float]]) -> tuple[float | None, dict
     successes = found.pop(SUCCESS, None)
     rate = None if successes is None else sum(map(bool, successes)) / len(infos)
     return rate, {name: sum(values) / len(values) for name, values in found.items()}
+
+
+def summarise(played: Sequence[Episode], steps: dict[str, np.ndarray] | None = None) -> Evaluation:
+    returns, lengths, ended, infos, sums = zip(*played, strict=True)
+    names = dict.fromkeys(name for own in sums for name in own)
+    measures = {"return": [*returns], "length": [*lengths]}
+    measures |= {f"sum of {name}": [own.get(name, 0.0) for own in sums] for name in names}
+    measures |= {f"last {name}": [own.get(name, math.nan) for own in infos] for name in names}
+    return Evaluation(
+        len(played),
+        float(np.mean(returns)),
+        t_interval(returns),
+        float(np.mean(lengths)),
+        len(played) - sum(ended),
+        [*returns],
+        *info_means(infos),
+        {name: float(np.mean(measures[f"sum of {name}"])) for name in names},
+        measures,
+        steps,
+    )
 
 
 @dataclass(frozen=True)
@@ -91,23 +111,13 @@ class Player:
             if not played:
                 cutoff, trace = self.cutoff or STEPS_WITHOUT_LIMIT, Trace(self.interface)
                 played = [self._episode(env, number, cutoff, watch, trace) for number in range(episodes)]
-        returns, lengths, ended, infos, sums = zip(*played, strict=True)
-        names = dict.fromkeys(name for own in sums for name in own)
-        measures = {"return": [*returns], "length": [*lengths]}
-        measures |= {f"sum of {name}": [own.get(name, 0.0) for own in sums] for name in names}
-        measures |= {f"last {name}": [own.get(name, math.nan) for own in infos] for name in names}
-        return Evaluation(
-            episodes,
-            float(np.mean(returns)),
-            t_interval(returns),
-            float(np.mean(lengths)),
-            episodes - sum(ended),
-            [*returns],
-            *info_means(infos),
-            {name: float(np.mean(measures[f"sum of {name}"])) for name in names},
-            measures,
-            trace.columns() if self.recorded else None,
-        )
+        return summarise(played, trace.columns() if self.recorded else None)
+
+    def episode(self, env: gym.Env, number: int) -> Episode:
+        """Just one of those that `play` plays, up to the cutoff."""
+        assert self.cutoff
+        with self._prepared(env):
+            return self._episode(env, number, self.cutoff, lambda: None, None)
 
     def play_for(self, env: gym.Env, steps: int) -> None:
         """As many episodes as fill `steps`, for a driver that keeps its own record."""
@@ -128,7 +138,7 @@ class Player:
 
     def _whole_episodes(
         self, env: gym.Env, episodes: int, watch: Callable[[], None], trace: Trace
-    ) -> list[_Episode] | None:
+    ) -> list[Episode] | None:
         """None as soon as one does not end, so that an endless task costs only one long episode."""
         played, longest = [], max(LONGEST_EPISODE, self.interface.time_limit or 0)
         for number in range(episodes):
@@ -146,7 +156,7 @@ class Player:
 
     def _episode(
         self, env: gym.Env, number: int, cutoff: int, watch: Callable[[], None], trace: Trace | None
-    ) -> _Episode:
+    ) -> Episode:
         agent, rng = self.driver.agent, Stream.EVALUATION.generator(self.seed, number)
         read_mask = MaskReader(env, self.interface.actions, agent.policy.masked if agent else True)
         observation, info = checked_reset(env, int(rng.integers(2**31)))
@@ -170,4 +180,4 @@ class Player:
             total, steps, ended = total + paid, steps + 1, bool(terminated or truncated)
             if not math.isfinite(total):
                 raise TaskError(f"The task's reward is {reward} on step {steps}. Make it return finite numbers.")
-        return _Episode(total, steps, ended, numbers, sums)
+        return Episode(total, steps, ended, numbers, sums)

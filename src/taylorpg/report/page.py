@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jinja2
 from matplotlib.figure import Figure
 
-from taylorpg.formatting import format_return
+from taylorpg.formatting import format_estimate, format_return
 from taylorpg.plotting import save_figure
 from taylorpg.report.statistics import Estimate
 from taylorpg.storage.files import write_whole
@@ -28,8 +28,7 @@ def with_interval(estimate: Estimate | None, digits: int | None = None) -> str:
     if estimate is None:
         return "–"
     show = format_return if digits is None else f"{{:.{digits}f}}".format
-    interval = "" if estimate.interval is None else " ({} to {})".format(*map(show, estimate.interval))
-    return show(estimate.value) + interval
+    return format_estimate(estimate.value, estimate.interval, show)
 
 
 def write_page(folder: Path, template: str, **values: Any) -> Path:

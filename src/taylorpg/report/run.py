@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import statistics
 from dataclasses import replace
 from pathlib import Path
 
@@ -67,7 +66,7 @@ def report_run(run: RunFolder) -> Path:
         discount=embed(_horizon(run, settings, metrics), run.path, "discount", "The discount in use"),
         diagnostics=diagnostics,
         findings=findings_of(run, settings, steps),
-        baseline=statistics.fmean(baseline) if (baseline := run.read_baseline()) else None,
+        baseline=run.baseline_return(),
         evaluation=run.read_review(steps).get("return"),
         episode=episode_section(run),
         settings=settings.to_mapping(),
@@ -87,8 +86,8 @@ def _learning(run: RunFolder, settings: Settings, count: int) -> Figure:
         axes.plot(
             *([row[name] for row in evaluations] for name in ("steps", "mean_return")), "o", ms=4, label="evaluation"
         )
-    if baseline := run.read_baseline():
-        axes.axhline(statistics.fmean(baseline), color="black", ls="--", lw=1, label="baseline")
+    if (baseline := run.baseline_return()) is not None:
+        axes.axhline(baseline, color="black", ls="--", lw=1, label="baseline")
     axes.set(ylabel="return", title="Return in training" if count else "No episode has ended")
     steps_axis(axes, settings.run.total_steps)
     axes.legend()

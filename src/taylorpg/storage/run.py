@@ -112,6 +112,9 @@ class RunFolder:
         """Its return in each of the evaluation's episodes; none if the run has no baseline."""
         return read_json(self._baseline).get("returns", [])
 
+    def baseline_return(self) -> float | None:
+        return float(np.mean(returns)) if (returns := self.read_baseline()) else None
+
     def write_review(self, steps: int, review: Mapping[str, Any]) -> None:
         write_whole(self._review, json.dumps({"steps": steps, **review}).encode())
 

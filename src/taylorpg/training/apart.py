@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import gymnasium as gym
 
 from taylorpg.collect.shared import GlobalGenerators, SharedState
-from taylorpg.envs.failures import close_env
 from taylorpg.envs.task import Task
 from taylorpg.errors import TaskError
 from taylorpg.evaluation.controllers import Driver
@@ -38,9 +37,8 @@ class Apart:
             stack.callback(GlobalGenerators().put_back)
             stack.callback(SharedState(self.task).put_back)
             try:
-                env = self.task.make()
+                env = stack.enter_context(self.task.environment())
             except TaskError as error:
                 cure = "eval_every needs an environment of its own: drop it, or give eval_env."
                 raise TaskError(f"{error} {cure}" if self.run.eval_every else str(error)) from error
-            stack.callback(close_env, env)
             yield env

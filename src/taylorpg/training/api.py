@@ -19,6 +19,7 @@ from taylorpg.training import setup
 from taylorpg.training.assembly import Assembly
 from taylorpg.training.callbacks import checked_callbacks
 from taylorpg.training.progress import Callback
+from taylorpg.training.review import is_review_owed
 
 log = logging.getLogger("taylorpg")
 
@@ -114,7 +115,8 @@ def resume(
                 setup.match_checkpoint(task, checkpoint)
             else:
                 setup.match_source(task, settings, folder.start if folder.start.exists() else None)
-            evaluated = None if is_finished else setup.evaluation_task(task, settings, eval_env)
+            plays = not is_finished or is_review_owed(folder, settings.task.limits, settings.run.total_steps)
+            evaluated = setup.evaluation_task(task, settings, eval_env) if plays else None
             assembly = Assembly(folder, task, setup.complete_for(task, settings), evaluated, interrupts)
             kept = settings.changed(workers=stored.run.workers).with_every_constant()
             if kept != stored and not is_finished:

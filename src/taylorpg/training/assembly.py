@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import statistics
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -72,7 +71,7 @@ class Assembly:
             stack.enter_context(threadpool_limits(1, user_api="blas"))
             heading = f"{settings.describe(self.task.name)}\n{describe(architecture, settings)}"
             bar = (
-                stack.enter_context(progress_bar(heading, settings, done, self._baseline_return))
+                stack.enter_context(progress_bar(heading, settings, done, self.run.baseline_return()))
                 if progress and is_unfinished
                 else None
             )
@@ -117,17 +116,13 @@ class Assembly:
             unsaved,
             collector.stepping if collector else None,
             bool(collector and collector.is_isolated),
-            self._baseline_return,
+            self.run.baseline_return(),
             self.run.read_review(steps).get("return"),
             tuple(findings_of(self.run, settings, steps)),
         )
         if progress and collector:
             show_findings(agent.summary)
         return agent
-
-    @property
-    def _baseline_return(self) -> float | None:
-        return statistics.fmean(returns) if (returns := self.run.read_baseline()) else None
 
     @property
     def _review(self) -> Review:

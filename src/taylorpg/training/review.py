@@ -39,7 +39,7 @@ class Review:
         """`agent`, or the start if that is better. It is judged once for each length that the run stops at."""
         has_start, baseline = self.run.start.exists(), self.run.read_baseline()
         review = self.run.read_review(steps)
-        if not review and self.apart and (has_start or baseline or self.limits):
+        if self.apart and is_review_owed(self.run, self.limits, steps):
             result = self.apart.play(open_controller(agent), traces=True)
             at_first = self.apart.play(open_controller(self.run.start), traces=True) if has_start else result
             keeps_start, findings = self._rank(at_first) > self._rank(result), []
@@ -77,6 +77,11 @@ class Review:
             f"The agent is below the baseline: {format_return(result.mean_return)} against "
             f"{format_return(float(np.mean(baseline)))} on the same {len(gaps)} episodes. {cure}"
         ]
+
+
+def is_review_owed(run: RunFolder, limits: Mapping[str, float], steps: int) -> bool:
+    """A run that was killed after its last checkpoint has all its steps, and still owes this."""
+    return bool(run.start.exists() or run.read_baseline() or limits) and not run.read_review(steps)
 
 
 def _write_trace(path: Path, result: Evaluation) -> None:
