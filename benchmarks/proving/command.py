@@ -119,7 +119,7 @@ def _train(
     with contextlib.closing(train_all(sorted(runs, key=seconds.__getitem__, reverse=True), arms, options.jobs)) as ends:
         for count, (run, result) in enumerate(ends, 1):
             store.add(run, result)
-            outcome = f"failed: {result.error}" if result.error else f"{result.final_return:.5g} in {result.seconds} s"
+            outcome = f"failed: {result.error}" if result.error else f"{result.evaluation:.5g} in {result.seconds} s"
             line = f"{count}/{len(runs)} {run.task}, {run.budget} steps, seed {run.seed}, {run.arm}: {outcome}"
             print(line, file=sys.stderr)
 

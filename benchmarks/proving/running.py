@@ -35,8 +35,6 @@ class Trainer:
             final_return = agent.summary.final_return
             if task.group == "draws":
                 final_return = _without_noise(RunFolder(folder), agent.summary.steps, infos)
-            if final_return is None:
-                raise taylorpg.RunError("No episode ended, so the run has no final return.")
             episodes = int(np.clip(run.budget // (10 * task.length), 1, MOST_EVALUATION_EPISODES))
             played = taylorpg.evaluate(agent, env=task.make, episodes=episodes, seed=run.seed, max_steps=task.length)
         evaluation = played.info.get(TRUE_RETURN, played.mean_return)
@@ -48,7 +46,8 @@ class Trainer:
 
 def _without_noise(folder: RunFolder, steps: int, infos: list[dict[str, float]]) -> float | None:
     """The trainer's own final return, after each episode's return is replaced by its true one."""
-    rows = list(folder.episodes.rows())
+    if not (rows := list(folder.episodes.rows())):
+        return None
     columns = {name: [row[name] for row in rows] for name in ("steps", "return", "length")}
     folder.episodes.cut_to(0)
     folder.episodes.append(columns | {"return": [info[TRUE_RETURN] for info in infos]})

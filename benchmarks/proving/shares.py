@@ -1,7 +1,7 @@
 """From stored scores to shares."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,8 @@ class Cell(NamedTuple):
     """Each arm's, by seed, with NaN for a run that failed."""
     horizons: dict[str, float]
     """Each arm's median."""
+    rivals: Sequence[Any] = tuple(PLAIN)
+    """The arms whose best has a share of 1."""
 
     @classmethod
     def of(
@@ -53,7 +55,7 @@ class Cell(NamedTuple):
 
     @property
     def best_plain(self) -> float:
-        return max((mean for arm in PLAIN if not np.isnan(mean := self.mean(arm))), default=self.constant)
+        return max((mean for arm in self.rivals if not np.isnan(mean := self.mean(arm))), default=self.constant)
 
     @property
     def floor(self) -> float:
