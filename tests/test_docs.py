@@ -25,11 +25,9 @@ def test_the_page_on_your_own_task_runs():
 
 @pytest.mark.parametrize(
     "page",
-    [
-        "docs/training.md",
-        *(pytest.param(f"docs/{name}.md", marks=pytest.mark.acceptance) for name in ("tasks", "rules", "sac")),
-    ],
+    [f"docs/{name}.md" for name in ("training", "tasks", "rules", "sac")],
 )
+@pytest.mark.acceptance
 def test_the_examples_run(page, monkeypatch):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     for language, block in re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):

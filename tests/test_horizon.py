@@ -39,6 +39,7 @@ def measured(factory, steps):
         return measure(subject, steps, seed=0)
 
 
+@pytest.mark.acceptance
 def test_returns_gradients_and_agreement_match_the_exact_ones():
     policy = train(Tabular, out="run", order=0, gamma=0.3, gamma_prime=0.95).policy
     found = measured(Tabular, 96_000)

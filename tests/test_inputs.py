@@ -125,7 +125,8 @@ def test_images_are_told_by_their_shape_and_stay_as_small_as_they_are(shape, dty
     assert not image or (rows.nbytes, codec.split(rows)[1][0].sum()) == (sample.nbytes, pytest.approx(sample.sum()))
 
 
-@pytest.mark.parametrize("with_flip", [pytest.param(False, marks=pytest.mark.acceptance), True])
+@pytest.mark.parametrize("with_flip", [False, True])
+@pytest.mark.acceptance
 def test_an_image_is_read_alone_or_in_a_dict(with_flip):
     agent = train(lambda: Bars(with_flip=with_flip), updates=30, **LEARN)
     assert "image0_weight0" in agent.policy.parameters
@@ -143,6 +144,7 @@ def test_text_gets_a_route_that_works():
     assert train(factory, wrappers=[str(caught.value).split('"')[1]]).summary.steps == 256
 
 
+@pytest.mark.acceptance
 def test_memory_recalls_a_cue_that_nothing_else_can():
     scores = [
         taylorpg.evaluate(train(Recall, updates=40, recurrent=on, **LEARN), env=Recall, episodes=100).mean_return
@@ -196,6 +198,7 @@ def test_predict_carries_a_memory_for_each_row():
     assert (agent.predict(np.ones((2, 2)), memory=memory) == first).all(axis=1).tolist() == [True, False]
 
 
+@pytest.mark.acceptance
 def test_composite_actions_are_learnt():
     agent = train(Order, updates=25, reuse=2, **LEARN)
     assert taylorpg.evaluate(agent, env=Order).mean_return > 1.85

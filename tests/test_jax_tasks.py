@@ -84,6 +84,7 @@ def test_a_time_limit_is_a_cut_with_its_true_last_observation(env):
     assert [info["is_success"] for info in ended.infos] == rollout.rewards[rollout.ended].tolist()
 
 
+@pytest.mark.acceptance
 def test_ones_own_task_is_learnt_by_thousands_of_copies_and_evaluated():
     agent = train(CUE, envs=2048, rollout=3, minibatch=128, updates=6, learning_rate=0.003)
     assert (agent.summary.stepping, agent.task) == ("compiled", "Cue")
@@ -131,6 +132,7 @@ class Drift:
         return state._replace(obs={"x": x}, reward=2 - abs(x[0]), done=abs(x[0]) > 2, metrics={"x": x[0]})
 
 
+@pytest.mark.acceptance
 def test_a_task_in_braxs_form_is_learnt_and_cut_at_its_limit():
     agent = train((Drift(), 5), out="run", envs=256, rollout=5, minibatch=128, updates=12, learning_rate=0.01)
     assert (agent.summary.stepping, agent.task) == ("compiled", "Drift")
@@ -236,6 +238,7 @@ def test_a_users_precision_in_jax_reaches_the_workers(caplog):
     assert "one process" not in caplog.text
 
 
+@pytest.mark.acceptance
 def test_a_key_in_the_state_is_carried_and_resumed():
     env = Growing(lambda key: key, lambda key, _: jax.random.split(key)[0], jax.random.uniform)
     train(env, out="whole", rollout=6, minibatch=24)
@@ -275,6 +278,7 @@ def test_a_playground_run_of_format_2_is_told_how_to_keep_its_time_limit(monkeyp
     assert taylorpg.resume("run", env=(Public(), 1000), steps=128).summary.steps == 128
 
 
+@pytest.mark.acceptance
 def test_an_agent_that_saw_privileged_state_still_predicts_and_is_told_why_it_cannot_carry_on(monkeypatch):
     with monkeypatch.context() as as_in_format_2:
         as_in_format_2.setattr("taylorpg.envs.brax_form._public", lambda observation: observation)

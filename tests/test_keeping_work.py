@@ -131,6 +131,7 @@ def test_a_stored_study_that_is_run_under_new_defaults_and_stopped_keeps_its_res
     assert "Taylor, order 1 (revision 1)" in Path(cli_json("report", "out")["report"]).read_text(encoding="utf-8")
 
 
+@pytest.mark.acceptance
 def test_revisions_are_never_pooled_as_one_method():
     shutil.copytree(STORED / "study-0.2.0", "out")
     before, file = scores(table()), Path("out/study.toml")

@@ -70,6 +70,7 @@ def horizons(env, **options):
     return seen
 
 
+@pytest.mark.acceptance
 def test_the_horizon_falls_where_the_future_is_noise_and_stays_where_it_pays():
     assert horizons("taylorpg.suite:Offers-v0", steps=60_000)[-1] < 16
     assert horizons("taylorpg.suite:Invest-v0", steps=60_000)[-1] == 1000
@@ -86,6 +87,7 @@ def test_it_waits_for_a_reward_that_the_usual_discount_gives_up():
     assert (choice(), choice(gamma=0.99, order=0)) == (1, 0)
 
 
+@pytest.mark.acceptance
 def test_the_choice_does_not_depend_on_the_rewards_units():
     def scaled(factor):
         return horizons(

@@ -78,7 +78,12 @@ MATCHES = (
 )
 
 
-@pytest.mark.parametrize("name", MATCHES)
+QUICK = ("observe nested", "act integer box", "act multi-discrete", "act half-bounded", "pay 1e-12", "pay 1e+12")
+
+
+@pytest.mark.parametrize(
+    "name", [name if name in QUICK else pytest.param(name, marks=pytest.mark.acceptance) for name in MATCHES]
+)
 def test_each_kind_of_space_and_unit_is_learnt(name):
     env = Match(*MATCHES[name])
     agent = train(lambda: Match(*MATCHES[name]), updates=60, rollout=32, epochs=10)

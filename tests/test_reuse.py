@@ -76,6 +76,7 @@ def test_reuse_takes_no_more_steps_and_spreads_them_evenly():
     assert set(np.bincount(indices.ravel(), minlength=256)) == {2, 3}
 
 
+@pytest.mark.acceptance
 def test_a_run_that_reuses_masked_rollouts_resumes_exactly():
     options = {"env": "Taxi-v4", "reuse": 2, "updates": 6}
     train(out="whole", **options)

@@ -229,13 +229,27 @@ def dask(name, *arguments):
         process.wait()
 
 
+def dask_scheduler(stack):
+    scheduler = stack.enter_context(dask("scheduler", "scheduler", "--port=0", "--scheduler-file=address.json"))
+    file = Path("scheduler/address.json")
+    wait_for(lambda: file.exists() and file.read_text().endswith("}"))
+    return scheduler, json.loads(file.read_text())["address"]
+
+
+def test_a_dask_study_gives_the_same_table(left_alone):
+    Path("s.toml").write_text(STUDY.replace("0.001", "0.0"))
+    with contextlib.ExitStack() as stack:
+        _, address = dask_scheduler(stack)
+        stack.enter_context(dask("a", "worker", address, "--nthreads=1", "--no-nanny"))
+        cli_json("study", "s.toml", "--out=out", "--scheduler", address)
+    assert [row["final_return"] for row in table("out")] == [row["final_return"] for row in table(left_alone)]
+
+
+@pytest.mark.acceptance
 def test_a_dask_study_that_is_stopped_and_then_loses_a_worker_gives_the_same_table(left_alone):
     Path("s.toml").write_text(STUDY.replace("0.001", "0.002"))
     with contextlib.ExitStack() as stack:
-        scheduler = stack.enter_context(dask("scheduler", "scheduler", "--port=0", "--scheduler-file=address.json"))
-        file = Path("scheduler/address.json")
-        wait_for(lambda: file.exists() and file.read_text().endswith("}"))
-        address = json.loads(file.read_text())["address"]
+        scheduler, address = dask_scheduler(stack)
         workers = [stack.enter_context(dask(name, "worker", address, "--nthreads=1", "--no-nanny")) for name in "ab"]
         study = start("study", "s.toml", "--out=out", "--scheduler", address)
         stack.callback(study.kill)

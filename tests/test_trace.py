@@ -90,6 +90,7 @@ def late_share(factory):
     return np.mean(shares[10:])
 
 
+@pytest.mark.acceptance
 def test_the_long_trace_is_taken_only_where_the_short_one_misses_the_reward():
     assert late_share(lambda: Echo(30)) > 0.85
     assert late_share(lambda: Echo(0)) < 0.5

@@ -45,6 +45,7 @@ def test_masks_come_through(mode):
         assert train(envs, updates=2).policy.masked
 
 
+@pytest.mark.acceptance
 def test_a_native_vector_environment_is_learnt_and_left_open():
     envs = gym.make_vec("CartPole-v1", 8)
     agent = taylorpg.train(envs, steps=30_000, rollout=128, progress=False)

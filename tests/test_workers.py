@@ -84,10 +84,10 @@ def test_a_busy_worker_dies_with_its_parent():
         *SMALL_FLAGS,
         "--workers=2",
         "--rollout=10000",
-        "--env-kwargs=pause=0.1",
+        "--env-kwargs=pause=0.02",
         "--env-kwargs=noisy=true",
     )
-    # Starting up takes fewer steps than this, so the worker is then in a rollout that would last half an hour.
+    # Starting up takes fewer steps than this, so the worker is then in a rollout that would last for minutes.
     lines = iter(parent.stdout)
     for _ in range(400):
         next(lines)
