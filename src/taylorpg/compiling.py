@@ -13,7 +13,11 @@ import jax
 import numpy as np
 
 # At these sizes threads cost more than they give, and would tie the last bits to the number of cores.
-_CPU_OPTIONS = {"xla_cpu_multi_thread_eigen": False, "xla_cpu_prefer_vector_width": 512}
+_CPU_OPTIONS = {
+    "xla_cpu_multi_thread_eigen": False,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_prefer_vector_width": 512,
+}
 # These change a result, so inside a user's task they stay as the user has set them.
 _PRECISION: tuple[tuple[Any, Any], ...] = ((jax.enable_x64, False), (jax.default_matmul_precision, None))
 # These only decide what is an error.

@@ -18,6 +18,7 @@ from taylorpg.settings.groups import (
     RunSettings,
     TaskSettings,
 )
+from taylorpg.settings.long_runs import for_a_long_run
 from taylorpg.settings.off_policy import completed_for_sac, with_sac_defaults
 
 _GROUPS: dict[str, Any] = {
@@ -84,6 +85,7 @@ class Settings:
         constants = optimiser.with_constants(optimiser.constants).learner
         shortest = max(SHORTEST_ROLLOUT, -(-(optimiser.minibatch or 0) // groups["run"].envs))
         groups["run"] = groups["run"].for_updates(constants.least_updates, shortest)
+        groups = for_a_long_run(groups, values)
         # A value that does not follow the task is stored.
         if constants.total_std == math.inf and groups["network"].log_std is None:
             groups["network"] = replace(groups["network"], log_std=USUAL_LOG_STD)

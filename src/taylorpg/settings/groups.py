@@ -44,9 +44,9 @@ class TaskSettings(Group):
 class RunSettings(Group):
     steps: int = setting(1_000_000, int, "Environment steps, rounded up to whole updates.", 1, 10**12)
     seed: int = setting(0, int, "The same seed gives the same run.", 0, 2**63 - 1)
-    envs: int = setting(8, int, "Environments: copies of the task.", 1, 4096)
+    envs: int = setting(8, int, "Environments: copies of the task. A long run has 16.", 1, 4096)
     rollout: int = setting(
-        None, int, "Steps per environment per update. Default: 512, or fewer in a short run.", 1, 10**6
+        None, int, "Steps per environment per update. Default: up to 512, by the run's length.", 1, 10**6
     )
     workers: int | None = setting(None, int, "Processes that collect. Default: the usable cores.", 1, 1024)
     eval_every: int | None = setting(
@@ -207,12 +207,12 @@ class OptimiserSettings(Group):
         "adaptive", str, "Ours, which adapts to the task, or the usual one.", *LEARNERS, only=_ON_POLICY
     )
     constants: Mapping[str, Any] = setting(None, dict, "Any of the tuned constants that should be otherwise.")
-    minibatch: int = setting(None, int, "Samples per gradient step. Default: 128, or all if fewer.", 1, 10**8)
-    epochs: int = setting(10, int, "Passes over each rollout.", 1, 1000, only=_ON_POLICY)
+    minibatch: int = setting(None, int, "Samples per gradient step. Default: 128, or 256 in a long run.", 1, 10**8)
+    epochs: int = setting(10, int, "Passes over each rollout. A long run takes 5.", 1, 1000, only=_ON_POLICY)
     reuse: int | None = setting(
         None, int, "Recent rollouts that each update draws from. Default: up to 4.", 1, 64, only=_ON_POLICY
     )
-    learning_rate: float = setting(6e-4, float, "Adam's first step size.", 1e-12, 1)
+    learning_rate: float = setting(6e-4, float, "Adam's first step size. A long run takes 0.001.", 1e-12, 1)
     schedule: str = setting("linear", str, "How that changes over the run.", "linear", "cosine", "constant")
     max_grad_norm: float = setting(0.5, float, "Each network's gradient is clipped to this.", 1e-12, 1e12)
     entropy_bonus: float = setting(0.0, float, "The weight of the policy's entropy.", 0, 100, only=_ON_POLICY)

@@ -26,6 +26,7 @@ from taylorpg.system.limits import usable_cores
 from taylorpg.training.apart import Apart
 from taylorpg.training.callbacks import Callbacks
 from taylorpg.training.display import SlowTaskAdvice, progress_bar, show_findings
+from taylorpg.training.memory import keep_freed_memory
 from taylorpg.training.progress import Callback
 from taylorpg.training.review import Review
 from taylorpg.training.setup import architecture_for
@@ -66,6 +67,7 @@ class Assembly:
     def carry_on(self, checkpoint: Checkpoint | None, callbacks: list[Callback], progress: bool) -> Agent:
         settings, done = self.settings, checkpoint.steps if checkpoint else 0
         architecture, is_unfinished = self._architecture, done < settings.run.total_steps
+        keep_freed_memory()
         with contextlib.ExitStack() as stack:
             # Workers have one BLAS thread, and the same arithmetic here keeps a seed's result the same.
             stack.enter_context(threadpool_limits(1, user_api="blas"))

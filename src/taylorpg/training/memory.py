@@ -1,4 +1,6 @@
-"""Whether a run fits in this machine's memory."""
+"""A run's memory: whether the machine has enough, and how it is reused."""
+
+import numpy as np
 
 from taylorpg import learners
 from taylorpg.collect.pool import worker_count
@@ -11,6 +13,7 @@ _GB = 1e9
 _TRAINER_BYTES = 0.4 * _GB
 _WORKER_BYTES = 0.1 * _GB
 _ENV_BYTES = 1e6
+_LARGEST_KEPT_BLOCK = 31 * 2**20
 
 
 def memory_needs(architecture: Architecture, settings: Settings) -> dict[str, float]:
@@ -30,3 +33,11 @@ def require_memory(architecture: Architecture, settings: Settings) -> None:
             f"These settings need about {total / _GB:,.1f} GB of memory, and {describe_usable_memory()}. "
             f"Lower {max(needs, key=lambda name: needs[name])}."
         )
+
+
+def keep_freed_memory() -> None:
+    """glibc returns large blocks to the system, and an update then spends a fifth of its time faulting them in again.
+
+    It keeps blocks up to the size of the largest that it has seen freed, if that is under 32 MiB. See mallopt(3).
+    """
+    np.empty(_LARGEST_KEPT_BLOCK, np.uint8)
