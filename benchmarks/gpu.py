@@ -1,4 +1,4 @@
-"""Training on a GPU: each case's speed and final return, and whether a run that is killed resumes exactly."""
+"""Training on a GPU: each case's speed and final return, and whether a run that is stopped resumes exactly."""
 
 import subprocess
 import sys
@@ -12,11 +12,11 @@ import taylorpg
 import taylorpg.compiling  # Before JAX starts, so that this process leaves memory on the GPU for the others.
 
 CASES = (
-    "gymnax/Pendulum-v1 --steps 8000000 --envs 4096 --rollout 32 --minibatch 4096",
+    "gymnax/Pendulum-v1 --steps 4000000 --envs 4096 --rollout 32 --minibatch 4096",
     "HalfCheetah-v5 --steps 100000",
     "Pendulum-v1 --algo sac --steps 10000",
 )
-KILLED_AFTER_UPDATES = 30
+STOPPED_AFTER_UPDATES = 20
 
 
 def start(case, out):
@@ -25,15 +25,15 @@ def start(case, out):
 
 
 def row(case, folder):
-    whole, killed, began = folder / "whole", folder / "killed", time.perf_counter()
+    whole, stopped, began = folder / "whole", folder / "stopped", time.perf_counter()
     if start(case, whole).wait():
         sys.exit(f"{case} failed.")
-    seconds, process, metrics = time.perf_counter() - began, start(case, killed), killed / "metrics.csv"
-    while not metrics.exists() or metrics.read_text().count("\n") <= KILLED_AFTER_UPDATES:
+    seconds, process, metrics = time.perf_counter() - began, start(case, stopped), stopped / "metrics.csv"
+    while not metrics.exists() or metrics.read_text().count("\n") <= STOPPED_AFTER_UPDATES:
         time.sleep(0.05)
     process.terminate()
     process.wait()
-    first, second = (taylorpg.resume(run, progress=False) for run in (whole, killed))
+    first, second = (taylorpg.resume(run, progress=False) for run in (whole, stopped))
     is_same = all(np.array_equal(x, second.policy.parameters[name]) for name, x in first.policy.parameters.items())
     summary, resumed = first.summary, f"{'yes' if is_same else 'no'}, from step {second.summary.resumed_from:,}"
     return f"| `{case}` | {summary.steps / seconds:,.0f} | {summary.final_return:,.0f} | {resumed} |"

@@ -1,4 +1,4 @@
-"""A timing as JSON: `peers.py SEED` and `sb3|sbx TASK POLICY [STEPS]`, `rejax TASK STEPS` or `bare TASK`."""
+"""A peer's timing as JSON: `peers.py SEED NAME ARGUMENT ...`, for a name in `TIMERS`."""
 
 import json
 import sys
@@ -12,7 +12,8 @@ import numpy as np
 MLP = {"envs": 16, "rollout": 128, "minibatch": 64, "epochs": 10}
 REJAX = {"envs": 8, "rollout": 512, "minibatch": 128, "epochs": 10}
 CNN = RECURRENT = {"envs": 8, "rollout": 128, "minibatch": 256, "epochs": 4}
-TIMED_UPDATES, BARE_SECONDS = 5, 5
+TIMED_UPDATES, BARE_SECONDS, REJAX_EVALUATES_EVERY = 5, 5, 16_384
+SAC_WIDTH, SAC_BATCH, SAC_WARMUP = 128, 128, 1000
 
 
 class Frames(gym.Env):
@@ -68,8 +69,30 @@ def time_ppo(library, seed, task, policy, steps=None):
     return done | {"first_update": marks[1]}
 
 
-def time_rejax(seed, task, steps):
-    """It evaluates once, at the end."""
+def time_sbx_sac(seed, task, steps):
+    """At our sizes, with the actor on every second step, and in blocks, which is its fastest way."""
+    from sbx import SAC
+
+    sizes = {"batch_size": SAC_BATCH, "learning_starts": SAC_WARMUP, "policy_kwargs": {"net_arch": [SAC_WIDTH] * 2}}
+    model = SAC("MlpPolicy", task, train_freq=32, gradient_steps=32, policy_delay=2, seed=seed, **sizes)
+    return {"steps": model.learn(int(steps)).num_timesteps}
+
+
+def time_rltools(seed, task, steps):
+    """Its first call compiles C++, which it keeps."""
+    from rltools import SAC
+
+    sizes = {"HIDDEN_DIM": SAC_WIDTH, "BATCH_SIZE": SAC_BATCH}
+    sizes = {f"{network}_{name}": size for network in ("ACTOR", "CRITIC") for name, size in sizes.items()}
+    schedule = {"ACTOR_TRAINING_INTERVAL": 2, "N_WARMUP_STEPS": SAC_WARMUP, "STEP_LIMIT": int(steps)}
+    state = SAC(partial(gym.make, task), enable_evaluation=False, **sizes, **schedule).State(seed)
+    while not state.step():
+        pass
+    return {"steps": int(steps)}
+
+
+def time_rejax(seed, task, steps, solved=None):
+    """It evaluates once, at the end; or often, until its return is `solved`."""
     # Where the Makefile puts it, with the older gymnax that it needs.
     sys.path.insert(0, str(Path(sys.prefix, "rejax")))
     import jax
@@ -80,7 +103,7 @@ def time_rejax(seed, task, steps):
     algorithm = PPO.create(
         env=task,
         total_timesteps=steps,
-        eval_freq=steps,
+        eval_freq=REJAX_EVALUATES_EVERY if solved else steps,
         skip_initial_evaluation=True,
         num_envs=REJAX["envs"],
         num_steps=REJAX["rollout"],
@@ -92,8 +115,15 @@ def time_rejax(seed, task, steps):
         normalize_observations=True,
         normalize_rewards=True,
     )
-    _, (_, returns) = jax.jit(algorithm.train)(jax.random.PRNGKey(seed))
-    return {"steps": steps, "final_return": float(returns[-1].mean())}
+    if not solved:
+        _, (_, returns) = jax.jit(algorithm.train)(jax.random.PRNGKey(seed))
+        return {"steps": steps, "final_return": float(returns[-1].mean())}
+    state, algorithm = algorithm.init_state(jax.random.PRNGKey(seed)), algorithm.replace(total_timesteps=1)
+    train, score = jax.jit(lambda state: algorithm.train(train_state=state)), -np.inf
+    while score < float(solved) and state.global_step < steps:
+        state, (_, returns) = train(state)
+        score = float(returns.mean())
+    return {"final_return": score}
 
 
 def time_physics(seed, task):
@@ -112,11 +142,14 @@ def time_physics(seed, task):
     return {"rate": steps / (time.perf_counter() - start)}
 
 
+TIMERS = {
+    "sb3": partial(time_ppo, "sb3"),
+    "sbx": partial(time_ppo, "sbx"),
+    "sbx-sac": time_sbx_sac,
+    "rltools": time_rltools,
+    "rejax": time_rejax,
+    "bare": time_physics,
+}
+
 if __name__ == "__main__":
-    timers = {
-        "sb3": partial(time_ppo, "sb3"),
-        "sbx": partial(time_ppo, "sbx"),
-        "rejax": time_rejax,
-        "bare": time_physics,
-    }
-    print(json.dumps(timers[sys.argv[2]](int(sys.argv[1]), *sys.argv[3:])))
+    print(json.dumps(TIMERS[sys.argv[2]](int(sys.argv[1]), *sys.argv[3:])))

@@ -15,12 +15,10 @@ from statistics import median
 import psutil
 
 CORES = sorted(os.sched_getaffinity(0))[:2]
-HEADER = (
-    "| Case | Trainer | Per second | Ours ÷ this | Start-up (s) | Peak MB | Return |\n|---|---|--:|--:|--:|--:|--:|"
-)
+HEADER = "| Case | Trainer | Speed | Ours ÷ this | Start-up (s) | Peak MB | Return |\n|---|---|--:|--:|--:|--:|--:|"
 
 
-def measure(arguments, cores, marker=None, source=None):
+def measure(arguments, cores, marker=None):
     """Run Python to its end. Memory is the peak of the proportional set size, summed over its processes."""
     start, peak, marked = time.time(), 0, None
     with tempfile.TemporaryFile() as errors:
@@ -30,7 +28,7 @@ def measure(arguments, cores, marker=None, source=None):
             stdout=subprocess.PIPE,
             stderr=errors,
             preexec_fn=pin,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, filter(None, [source, Path(__file__).parent])))},
+            env=os.environ | {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parent), *sys.path])},
         )
         for tick in itertools.count():
             if process.poll() is not None:
@@ -48,7 +46,7 @@ def measure(arguments, cores, marker=None, source=None):
             sys.exit(errors.read().decode())
     seconds, result = time.time() - start, json.loads(process.stdout.read().splitlines()[-1])
     first_update = result.get("first_update", marked)
-    rate = result["rate"] if "rate" in result else result.get("steps", result.get("runs")) / seconds
+    rate = result["rate"] if "rate" in result else result.get("steps", 1) / seconds
     return {
         "rate": rate,
         "startup": first_update and first_update - start,
@@ -69,7 +67,7 @@ def side_by_side(case, entries, rounds):
         ratio = f"{median(ratios):.2f}" + f" ({ratios[0]:.2f} to {ratios[-1]:.2f})" * (rounds > 1)
         rate, startup, memory, score = (median(timing[key] or 0 for timing in own) for key in own[0])
         cells = [
-            f"{rate:,.{0 if rate > 99 else 2}f}",
+            f"{rate:,.0f} steps/s" if rate > 1 else f"{1 / rate:.1f} s",
             ratio * (own is not reference),
             f"{startup:.1f}" * bool(startup),
             f"{memory / 1e6:,.0f}" * bool(memory),
