@@ -1,4 +1,4 @@
-"""What follows training, on a small task, a large one and images: calls beside SB3's, and whole commands."""
+"""What follows training, on small and large tasks: calls beside SB3's, and whole commands."""
 
 import subprocess
 import sys
@@ -15,9 +15,22 @@ from stable_baselines3.common.monitor import Monitor
 
 import taylorpg
 
-TASKS = {"CartPole-v1": "MlpPolicy", "Humanoid-v5": "MlpPolicy", "peers:Frames-v0": "CnnPolicy"}
+TASKS = {
+    "Taxi-v4": "MlpPolicy",
+    "HalfCheetah-v5": "MlpPolicy",
+    "Humanoid-v5": "MlpPolicy",
+    "peers:Frames-v0": "CnnPolicy",
+}
 CALLS, EPISODES, STEPS = 1000, 20, 256
-COMMANDS = (["eval"], ["resume", "--steps", str(2 * STEPS)], ["report"], ["horizon", "--steps", "20000"])
+COMMANDS = {
+    "eval": "eval {run}",
+    "trace": "eval {run} --episodes 1 --trace",
+    "compare": "compare {run} {run}/",
+    "init_from": "train {task} --steps 256 --init-from {run}/trace.csv --out {run}/copy",
+    "resume": "resume {run} --steps 512",
+    "export": "export {run}",
+    "report": "report {run}",
+}
 
 
 def timed(function, *arguments, **options):
@@ -25,21 +38,21 @@ def timed(function, *arguments, **options):
     return function(*arguments, **options), time.perf_counter() - start
 
 
-def predictions(agent, observation):
-    return timed(lambda: [agent.predict(observation, deterministic=True) for _ in range(CALLS)])[1] / CALLS
+def predictions(agent, observation, **mask):
+    return timed(lambda: [agent.predict(observation, deterministic=True, **mask) for _ in range(CALLS)])[1] / CALLS
 
 
 def row(task, run):
     agent = taylorpg.train(task, steps=STEPS, rollout=STEPS // 8, out=run, progress=False)
     env = Monitor(gym.make(task))
-    model, observation = PPO(TASKS[task], env, seed=0, device="cpu"), env.reset(seed=0)[0]
-    calls = [predictions(own, observation) for own in (agent, model)]
+    model, (observation, info) = PPO(TASKS[task], env, seed=0, device="cpu"), env.reset(seed=0)
+    calls = predictions(agent, observation, action_mask=info.get("action_mask")), predictions(model, observation)
     played, ours = timed(taylorpg.evaluate, agent, episodes=EPISODES)
     (_, lengths), theirs = timed(evaluate_policy, model, model.get_env(), EPISODES, return_episode_rewards=True)
     steps = ours / (EPISODES * played.mean_length), theirs / sum(lengths)
     cells = [f"{1e6 * ours:,.0f} µs ({theirs / ours:.1f}×)" for ours, theirs in (calls, steps)]
-    for name, *flags in COMMANDS:
-        command = [sys.executable, "-m", "taylorpg", name, run, *flags]
+    for words in COMMANDS.values():
+        command = [sys.executable, "-m", "taylorpg", *words.format(run=run, task=task).split()]
         _, seconds = timed(subprocess.run, command, check=True, capture_output=True, cwd=Path(__file__).parent)
         cells.append(f"{seconds:.1f} s")
     return f"| {task} | {' | '.join(cells)} |"
@@ -47,7 +60,7 @@ def row(task, run):
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    print(f"| Task | predict | evaluate | {' | '.join(command[0] for command in COMMANDS)} |")
+    print(f"| Task | predict | evaluate | {' | '.join(COMMANDS)} |")
     for task in sys.argv[1:] or TASKS:
         with tempfile.TemporaryDirectory() as run:
             print(row(task, run), flush=True)
