@@ -57,6 +57,18 @@ def test_a_share_falls_slowly_and_rises_at_once():
     assert fallen.updated(gradients([1, 30], [0.1, 3]), 1, np.inf, CONSTANTS).shares[1] == 1
 
 
+def test_a_long_run_remembers_longer():
+    def first_share(steps):
+        seen, options = (
+            [],
+            {"steps": steps, "envs": 8, "rollout": 512, "constants": {"enough": 1e9, "usual_horizon": 1}},
+        )
+        taylorpg.train("tasks:Walk-v0", workers=1, callback=lambda p: seen.append(p.metrics) or False, **options)
+        return seen[0]["share_1"]
+
+    assert [first_share(steps) for steps in (200_000, 2**20)] == pytest.approx(np.exp([-1 / 4, -1 / 16]))
+
+
 def test_a_change_too_faint_for_one_rollout_shows_over_many():
     rng, horizon, signal = np.random.default_rng(0), Horizon.longest(), gradients([0, 1], [0])
     constants = HorizonConstants(usual_horizon=1)

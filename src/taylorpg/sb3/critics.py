@@ -208,7 +208,8 @@ class LadderCritic(Critic):
 
     def estimate(self, dones: np.ndarray, steps: Any) -> None:
         seen = self.experience(dones, steps)
-        seen = seen._replace(rewards=seen.rewards * np.array(self._reward_units)[:, None])
+        rewards = seen.rewards * np.array(self._reward_units)[:, None]
+        seen = seen._replace(rewards=rewards, budget=self._model._total_timesteps)
         before = self.state
         # On a busy machine BLAS's threads only wait for each other.
         with threadpool_limits(1, user_api="blas"):

@@ -58,6 +58,8 @@ class LearnerConstants:
 class HorizonConstants:
     memory: int = 16_384
     """The steps over which gradients are averaged, and in which a share falls by a factor of at most e."""
+    memory_part: int = 16
+    """The memory is at least one part in this many of the run."""
     enough: float = 2.0
     """The ratio of signal to noise that earns a band its whole share."""
     patience: float = 0.1
@@ -81,6 +83,10 @@ class HorizonConstants:
     """How far a rung with no share moves towards its targets."""
     newest_scale: float = 0.3
     """The weight of the newest targets in PopArt's variance."""
+
+    def for_budget(self, steps: int) -> "HorizonConstants":
+        """A longer run averages more noise away, and so gains from a band whose signal is fainter."""
+        return replace(self, memory=max(self.memory, steps // self.memory_part))
 
 
 @dataclass(frozen=True)
@@ -141,7 +147,7 @@ LEARNERS = {
 
 _RANGES = {
     **dict.fromkeys(("short_lam", "long_lam", "least_step", "least_trace", "newest_scale"), (0, 1)),
-    **dict.fromkeys(("memory", "top_rate", "first_horizon", "reused_rollouts"), (1, 10**9)),
+    **dict.fromkeys(("memory", "memory_part", "top_rate", "first_horizon", "reused_rollouts"), (1, 10**9)),
     **dict.fromkeys(("averaging", "least_lam", "last_rate", "first_cut", "last_cut"), (0, 1)),
     **dict.fromkeys(("block", "trial_every", "usual_horizon", "horizon_ratio"), (1, 10**9)),
     **dict.fromkeys(("least_std", "first_std", "last_std", "trial_memory"), (1e-4, 100)),

@@ -31,6 +31,8 @@ class Experience(NamedTuple):
     """The part of the run that is done."""
     linearised: Callable[[], tuple[Float[np.ndarray, "time envs inputs"], Float[np.ndarray, "time envs outputs"]]]
     """Inputs for a linear stand-in for the actor, and each log-probability's gradient in the actor's outputs."""
+    budget: int = 0
+    """The steps of the whole run."""
     rollouts: int = 1
     """How many lie end to end, if earlier ones are reused."""
 

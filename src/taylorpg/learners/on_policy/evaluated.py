@@ -69,6 +69,7 @@ class EvaluatedRollout:
             time_limit=limit,
             progress=progress,
             linearised=self._linearised,
+            budget=self._settings.run.steps,
             rollouts=self.rollouts,
         )
 
