@@ -1,6 +1,7 @@
 """A peer's timing as JSON: `peers.py SEED NAME ARGUMENT ...`, for a name in `TIMERS`."""
 
 import json
+import os
 import sys
 import time
 from functools import partial
@@ -115,15 +116,21 @@ def time_rejax(seed, task, steps, solved=None):
         normalize_observations=True,
         normalize_rewards=True,
     )
-    if not solved:
-        _, (_, returns) = jax.jit(algorithm.train)(jax.random.PRNGKey(seed))
-        return {"steps": steps, "final_return": float(returns[-1].mean())}
-    state, algorithm = algorithm.init_state(jax.random.PRNGKey(seed)), algorithm.replace(total_timesteps=1)
-    train, score = jax.jit(lambda state: algorithm.train(train_state=state)), -np.inf
-    while score < float(solved) and state.global_step < steps:
-        state, (_, returns) = train(state)
-        score = float(returns.mean())
-    return {"final_return": score}
+    evaluate = algorithm.eval_callback
+
+    def exit_if_solved(score):
+        if score >= float(solved):
+            print(json.dumps({"final_return": float(score)}), flush=True)
+            os._exit(0)
+
+    def evaluate_and_tell(*arguments):
+        lengths, returns = evaluate(*arguments)
+        jax.debug.callback(exit_if_solved, returns.mean())
+        return lengths, returns
+
+    algorithm = algorithm.replace(eval_callback=evaluate_and_tell) if solved else algorithm
+    _, (_, returns) = jax.jit(algorithm.train)(jax.random.PRNGKey(seed))
+    return {"final_return": float(returns[-1].mean())} | ({} if solved else {"steps": steps})
 
 
 def time_physics(seed, task):
