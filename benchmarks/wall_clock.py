@@ -1,4 +1,4 @@
-"""Return against seconds and against steps, for our PPO and SAC and for sbx's, each at its defaults on one core.
+"""Return against seconds and against steps, for our default and for sbx's PPO and SAC, each at its defaults on one core.
 
 It trains what studies/wall_clock.csv lacks, two runs at a time, and then prints the table and draws the plot.
 """
@@ -17,7 +17,7 @@ from taylorpg.plotting import house_style, panels
 TASKS, SEED, SECONDS, POINTS = ("HalfCheetah-v5", "Hopper-v5", "taylorpg.suite:House-v0"), 400, 300, 30
 ROOT = Path(__file__).parents[1]
 STORE, PLOT = ROOT / "studies/wall_clock.csv", ROOT / "docs/results/wall-clock.png"
-OURS = {"our PPO": {}, "our SAC": {"algo": "sac", "steps": 20_000}}
+OURS = {"taylorpg": {}}
 TRAINERS = (*OURS, "sbx's PPO", "sbx's SAC")
 
 

@@ -23,6 +23,8 @@ from taylorpg.seeding import Stream
 from taylorpg.settings import Settings
 
 _STAGES, _STEPS_PER_STAGE, _MINIBATCH, _FIRST_RATE = 20, 600, 128, 5e-3
+# A stage on large pictures takes fewer steps, or copying would outlast training.
+_PIXELS_PER_STAGE, _FEWEST_STEPS = 2**27, 20
 # Small, so that exploring does not spoil the start.
 _LOG_STD = math.log(0.05)
 # Errors above this count by their size and not their square, or a rule's jumps would blur all round them.
@@ -47,8 +49,10 @@ def imitate(
     rows = (policy.inputs(observations, steps), masks if policy.masked else None, actions)
     actor = Trainable.of(Network.of(untrained.weights, architecture.encoder))
     cloning = _Cloning(architecture, _LOG_STD if settings.network.log_std is None else settings.network.log_std)
+    pixels = _MINIBATCH * sum(part.size for part in codec.images)
+    shape = np.clip(_PIXELS_PER_STAGE // max(pixels, 1), _FEWEST_STEPS, _STEPS_PER_STAGE), _MINIBATCH
     for stage in range(_STAGES):
-        minibatches = rng.integers(len(actions), size=(_STEPS_PER_STAGE, _MINIBATCH), dtype=np.int32)
+        minibatches = rng.integers(len(actions), size=shape, dtype=np.int32)
         actor = cloning.fit(
             actor, rows, minibatches, StepSize.uniform(_FIRST_RATE * SCHEDULES["cosine"](stage / _STAGES))
         )
