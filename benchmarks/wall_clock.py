@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from matplotlib.ticker import EngFormatter
 
 from taylorpg.plotting import house_style, panels
 
@@ -93,6 +94,7 @@ def plot(curves):
                 axes.plot(curves[name, task][by_steps], curves[name, task][2], label=name)
             axes.set(title=task.rpartition(":")[2], ylabel="return")
             axes.set(xlabel="steps", xscale="log") if by_steps else axes.set(xlabel="seconds on one core")
+            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         plots[0].legend()
         figure.savefig(PLOT, dpi=90)
 
