@@ -1,4 +1,4 @@
-"""Return against seconds and against steps, for our default and for sbx's PPO and SAC, each at its defaults on one core.
+"""Return against seconds and against steps, for our default and for sbx's PPO and SAC, each on one core.
 
 It trains what studies/wall_clock.csv lacks, two runs at a time, and then prints the table and draws the plot.
 """
