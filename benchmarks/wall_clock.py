@@ -18,17 +18,17 @@ from taylorpg.plotting import house_style, panels
 TASKS, SEED, SECONDS, POINTS = ("HalfCheetah-v5", "Hopper-v5", "taylorpg.suite:House-v0"), 400, 300, 30
 ROOT = Path(__file__).parents[1]
 STORE, PLOT = ROOT / "studies/wall_clock.csv", ROOT / "docs/results/wall-clock.png"
-OURS = {"taylorpg": {}}
-TRAINERS = (*OURS, "sbx's PPO", "sbx's SAC")
+OURS = "taylorpg"
+TRAINERS = (OURS, "sbx's PPO", "sbx's SAC")
 
 
-def ours(name, task, note):
+def ours(task, note):
     import taylorpg
 
     def after_update(progress):
         return note(progress.steps, [progress.metrics["mean_return"]] * int(progress.metrics["episodes"]))
 
-    taylorpg.train(task, seed=SEED, progress=False, callback=after_update, **OURS[name])
+    taylorpg.train(task, seed=SEED, progress=False, callback=after_update)
 
 
 def theirs(name, task, note):
@@ -56,7 +56,10 @@ def curve(name, task):
         episodes.extend((seconds, steps, total) for total in returns)
         return seconds < SECONDS
 
-    (ours if name in OURS else theirs)(name, task, note)
+    if name == OURS:
+        ours(task, note)
+    else:
+        theirs(name, task, note)
     episodes = np.array(episodes)
     spans = np.minimum(episodes[:, 0] * POINTS // episodes[-1, 0], POINTS - 1)
     return [[task, name, *(f"{x:.5g}" for x in episodes[spans == span].mean(axis=0))] for span in np.unique(spans)]
@@ -79,10 +82,10 @@ def summarise(curves):
     """A peer's score is its best mean over a tenth of its time."""
     for task in TASKS:
         scores = {name: np.convolve(curves[name, task][2], np.ones(3) / 3, "valid").max() for name in TRAINERS}
-        goal = max(score for name, score in scores.items() if name not in OURS)
+        goal = max(score for name, score in scores.items() if name != OURS)
         for name in TRAINERS:
             seconds, steps, returns = curves[name, task]
-            reached = f"passes {goal:.4g} at {seconds[returns >= goal].min(initial=np.inf):.0f} s" * (name in OURS)
+            reached = f"passes {goal:.4g} at {seconds[returns >= goal].min(initial=np.inf):.0f} s" * (name == OURS)
             print(f"{task}, {name}: {scores[name]:.4g} with {steps[-1]:,.0f} steps in {seconds[-1]:.0f} s; {reached}")
 
 
@@ -102,7 +105,8 @@ def plot(curves):
 if __name__ == "__main__":
     if not STORE.exists():
         STORE.write_text("task,trainer,seconds,steps,return\n")
-    missing = [run for run in itertools.product(TRAINERS, TASKS) if run not in stored()]
+    done = stored()
+    missing = [run for run in itertools.product(TRAINERS, TASKS) if run not in done]
     cores = sorted(os.sched_getaffinity(0))[:2]
     lanes = [
         multiprocessing.Process(target=train_on, args=(core, missing[place :: len(cores)]))
@@ -112,5 +116,5 @@ if __name__ == "__main__":
         lane.start()
     for lane in lanes:
         lane.join()
-    summarise(stored())
-    plot(stored())
+    summarise(curves := stored())
+    plot(curves)

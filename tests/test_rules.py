@@ -198,7 +198,7 @@ def test_the_rollout_follows_the_budget():
     def rollout(steps, **others):
         return Settings.from_mapping({"steps": steps, **others}).run.rollout
 
-    assert [rollout(steps) for steps in (400_000, 100_000, 50_000, 100)] == [512, 128, 64, 32]
+    assert [rollout(steps) for steps in (1e7, 400_000, 100_000, 50_000, 100)] == [256, 512, 128, 64, 32]
     assert rollout(100_000, envs=2) == rollout(100_000, learner="classic") == rollout(100, minibatch=4096) == 512
     assert rollout(100_000, rollout=300) == 300
 

@@ -92,11 +92,8 @@ class AutomaticDiscount:
 
     def _with_evidence(self, state: LadderState, experience: Experience, short: ByRung, long: ByRung) -> LadderState:
         """The horizon is judged by the long trace, which leans on real rewards more than on the critic."""
-        constants, linearised, trace = (
-            self._constants.for_budget(experience.budget),
-            experience.linearised(),
-            state.trace,
-        )
+        constants = self._constants.for_budget(experience.budget)
+        linearised, trace = experience.linearised(), state.trace
         if len(self._lams) > 1:
             added = (long - short) @ rung_weights(state.horizon.shares)
             trace = trace.updated(linear_gradients(*linearised, added[..., None]))
