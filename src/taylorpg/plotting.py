@@ -85,4 +85,6 @@ def save_figure(figure: Figure, folder: Path, name: str) -> bytes:
         content = io.BytesIO()
         figure.savefig(content, format=kind, dpi=130, metadata=metadata)
         write_whole(folder / f"{name}.{kind}", content.getvalue())
+        # Laying out takes longer than drawing, and once is enough.
+        figure.set_layout_engine(None)
     return content.getvalue()
