@@ -9,6 +9,7 @@ from driving import cli_json, outcome, train
 
 import taylorpg
 from taylorpg import SettingError, TaskError
+from taylorpg.learners.limited import RecentCosts
 from taylorpg.storage.run import RunFolder
 
 SAC = {"algo": "sac", "epochs": 10, "reuse": None, "hidden": [32], "gradient_steps": 1, "gamma": 0.5}
@@ -53,6 +54,16 @@ def test_costs_are_summed_over_whole_episodes_with_no_discount(mode):
     assert "The limit on steps was not kept: a mean episode has 10, against 5" in summary.findings[0]
 
 
+def test_the_recent_cost_ignores_luck_in_the_lengths_but_follows_a_real_change():
+    rng, recent, means = np.random.default_rng(0), RecentCosts.empty(1), []
+    for length in [20] * 80 + [60] * 20:
+        lengths = rng.geometric(1 / length, 50)
+        recent = recent.after(0.5 * lengths[:, None], lengths, 0.01)
+        means.append(recent.mean[0])
+    assert means[30:80] == pytest.approx([10] * 50, rel=0.07)
+    assert means[90:] == pytest.approx([30] * 10, rel=0.15)
+
+
 def test_a_limited_run_resumes_exactly_with_other_workers_and_is_reported():
     options = {"env": "taylorpg.suite:House-v0", "limits": {"cost": 1}, "updates": 20, "eval_episodes": 1, "reuse": 2}
     train(out="whole", **options)
@@ -63,9 +74,9 @@ def test_a_limited_run_resumes_exactly_with_other_workers_and_is_reported():
 
 
 def test_the_best_agent_is_the_best_that_keeps_the_limit():
-    train("Throttle-v0", updates=30, limits={"fuel": 10.1}, eval_every=64, eval_episodes=1, out="run")
+    train("Throttle-v0", updates=30, limits={"fuel": 8}, eval_every=64, eval_episodes=1, out="run")
     rows = list(RunFolder("run").evaluations.rows())
-    best = max(row["mean_return"] for row in rows if row["sum_fuel"] <= 10.1)
+    best = max(row["mean_return"] for row in rows if row["sum_fuel"] <= 8)
     assert taylorpg.evaluate("run/best", episodes=1).mean_return == best < max(row["mean_return"] for row in rows)
 
 

@@ -76,7 +76,9 @@ class PPO(Learner[OnPolicyState]):
         samples, inputs, values = evaluated.samples(targets)
         regression = (critic, inputs, values, minibatches, critic_step, optimiser.max_grad_norm)
         fitting = self._second_thread.submit(fit_critic, *regression) if self._second_thread else None
-        actor, metrics = self.actor_update.update(state.actor, samples, minibatches, actor_step, np.float32(progress))
+        # Under limits the best policy may mix its choices, so their logits keep the first bound.
+        settled = np.float32(0 if self.settings.task.limits else progress)
+        actor, metrics = self.actor_update.update(state.actor, samples, minibatches, actor_step, settled)
         critic = fitting.result() if fitting else fit_critic(*regression)
         metrics |= targets.metrics | {"learning_rate": actor_step.rate}
         _require_finite(updates + 1, actor.network, critic.network, metrics)
