@@ -6,7 +6,7 @@ import gymnasium as gym
 
 import taylorpg
 
-TASKS = {"Pendulum-v1": 5000, "taylorpg.suite:House-v0": 10_000, "LunarLanderContinuous-v3": 10_000}
+TASKS = {"Pendulum-v1": 4000, "taylorpg.suite:House-v0": 4000, "LunarLanderContinuous-v3": 6000}
 
 
 def ours(task, seed):

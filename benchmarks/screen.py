@@ -38,7 +38,7 @@ def scores(task, seed, values):
     with tempfile.TemporaryDirectory() as out:
         agent = taylorpg.train(source, seed=seed, out=out, workers=1, progress=False, **settings)
         curve = [point for point in learning_curve(RunFolder(out), agent.summary.steps) if point is not None]
-        played = taylorpg.evaluate(agent, env=source, episodes=5).mean_return
+        played = taylorpg.evaluate(agent, env=source, episodes=20).mean_return
     return {"late": np.mean(curve[len(curve) // 2 :]), "played": played, "seconds": time.process_time() - start}
 
 

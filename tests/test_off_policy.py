@@ -14,13 +14,13 @@ from tasks import Counter, Walk
 from taylorpg import Expansion
 from taylorpg.collect.episodes import Ended, Episodes
 from taylorpg.collect.pool import Pool
-from taylorpg.learners.off_policy.race import Race
+from taylorpg.learners.off_policy.race import Race, discounts_for, lams_for
 from taylorpg.learners.off_policy.replay import Sequences, draw_sequences, with_rollout
 from taylorpg.learners.off_policy.targets import Scale, q_lambda
 from taylorpg.networks.distributions import Squashed
 from taylorpg.networks.inputs import Inputs
 from taylorpg.seeding import Seating
-from taylorpg.settings import SacConstants
+from taylorpg.settings import SacConstants, Settings
 from taylorpg.storage.journal import Journal
 
 SAC = {"algo": "sac", "epochs": 10, "reuse": None, "envs": 3, "hidden": [8], "steps": 2000}
@@ -126,3 +126,12 @@ def test_the_usual_horizon_reaches_the_final_and_recent_trials_decide():
     assert race.cut(0.1, constants).entrants == [0, 1, 2] and race.leader == 2
     race = after(race.cut(0.5, constants), [5, 99, 4])
     assert race.entrants == [0, 2] and race.cut(0.8, constants).entrants == [0]
+
+
+@pytest.mark.parametrize(
+    ("limit", "options", "lams"),
+    [(1000, {}, [0.3, 0.92, 0.3]), (50, {}, [0.3, 0.9, 0.3]), (50, {"gamma": 0.98}, [0.3]), (50, {"lam": 0}, [0] * 3)],
+)
+def test_the_races_long_horizon_has_a_long_trace_however_short_the_episodes(limit, options, lams):
+    settings = Settings.from_mapping({"algo": "sac"} | options)
+    assert lams_for(settings, discounts_for(settings, limit)) == pytest.approx(lams)

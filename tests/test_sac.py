@@ -210,6 +210,14 @@ def test_the_horizon_that_pays_wins():
     assert taylorpg.evaluate(agent, env=task, episodes=1).mean_return > 100
 
 
+def test_a_constant_added_to_every_reward_changes_nothing_where_all_episodes_are_as_long():
+    def agent(offset):
+        task = lambda: gym.wrappers.TransformReward(Patience(), lambda reward: reward + offset)  # noqa: E731
+        return parameters(train(task, gamma=0.9, updates=4))
+
+    assert agent(64) == pytest.approx(agent(0), abs=1e-4)
+
+
 def test_weighting_changes_what_the_actor_learns():
     plain, weighted = (train(gamma=0.9, updates=4, **options) for options in ({}, {"weighting": "gamma"}))
     assert not np.allclose(parameters(plain), parameters(weighted))

@@ -100,6 +100,8 @@ class SacConstants:
     pessimism: float = 0.25
     """A value is the twins' mean less this part of their gap. 0.5 gives their minimum."""
     least_lam: float = 0.3
+    least_long_lam: float = 0.9
+    """For the race's long horizon. Only a trace can credit an action whose effect the next observation hides."""
     traces_per_horizon: float = 80.0
     """λ = 1 − this / the horizon, if that is above the least."""
     recency: float = 1.0
@@ -148,7 +150,7 @@ LEARNERS = {
 _RANGES = {
     **dict.fromkeys(("short_lam", "long_lam", "least_step", "least_trace", "newest_scale"), (0, 1)),
     **dict.fromkeys(("memory", "memory_part", "top_rate", "first_horizon", "reused_rollouts"), (1, 10**9)),
-    **dict.fromkeys(("averaging", "least_lam", "last_rate", "first_cut", "last_cut"), (0, 1)),
+    **dict.fromkeys(("averaging", "least_lam", "least_long_lam", "last_rate", "first_cut", "last_cut"), (0, 1)),
     **dict.fromkeys(("block", "trial_every", "usual_horizon", "horizon_ratio"), (1, 10**9)),
     **dict.fromkeys(("least_std", "first_std", "last_std", "trial_memory"), (1e-4, 100)),
     "stale_ratio": (1, math.inf),

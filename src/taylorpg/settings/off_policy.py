@@ -20,7 +20,7 @@ DEFAULTS = {
 LONGEST_WARMUP = 2000
 # A run of this many steps takes one gradient step for each, and the number falls with the square root of its length.
 _EVEN_BUDGET = 100_000
-_FEWEST_GRADIENT_STEPS, _MOST_GRADIENT_STEPS = 0.25, 4.0
+_FEWEST_GRADIENT_STEPS, _MOST_GRADIENT_STEPS = 0.25, 2.0
 
 
 def with_sac_defaults(values: Mapping[str, Any]) -> dict[str, Any]:

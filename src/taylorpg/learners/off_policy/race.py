@@ -8,12 +8,13 @@ from jaxtyping import Bool, Float
 from taylorpg.collect.episodes import Ended
 from taylorpg.expansion import Expansion
 from taylorpg.seeding import ONE_PLAYER, Seating
-from taylorpg.settings import SAC, SacConstants, Settings
+from taylorpg.settings import AUTO, SAC, SacConstants, Settings
 
 # In the order in which ties are broken.
 ENTRANTS = ("usual", "long", "short")
 # The long horizon is the time limit, but at most the first of these, and the second where there is none.
 LONGEST_HORIZON, HORIZON_WITHOUT_LIMIT = 4000, 1000
+_LONGEST_LAM = 0.95
 
 
 def seating_for(settings: Settings) -> Seating:
@@ -30,6 +31,16 @@ def discounts_for(settings: Settings, time_limit: int | None) -> list[Expansion]
     usual = min(constants.usual_horizon, long / constants.horizon_ratio**0.5)
     gammas = (1 - 1 / max(round(horizon), 1) for horizon in (usual, long, usual / constants.horizon_ratio))
     return [Expansion(gamma, gamma, 0) for gamma in gammas]
+
+
+def lams_for(settings: Settings, discounts: list[Expansion]) -> list[float]:
+    """A long horizon needs a long trace, since each block passes news back only that far."""
+    if settings.discount.lam != AUTO:
+        return [float(settings.discount.lam)] * len(discounts)
+    constants = settings.constants.sac
+    lams = (min(1 - constants.traces_per_horizon * (1 - discount.gamma), _LONGEST_LAM) for discount in discounts)
+    floors = (constants.least_long_lam if name == "long" else constants.least_lam for name in ENTRANTS)
+    return list(map(max, lams, floors))
 
 
 class Race(NamedTuple):

@@ -16,10 +16,18 @@ from taylorpg.collect.rollout import Rollout
 from taylorpg.errors import RunError
 from taylorpg.estimators.heads import order_shares
 from taylorpg.expansion import Expansion
+from taylorpg.horizons.episodes import EpisodeLengths
 from taylorpg.horizons.gradients import ratio
 from taylorpg.learners.descent import SCHEDULES, Minibatches, StepSize, Trainable
 from taylorpg.learners.off_policy.action_values import ActionValues, States, Twins
-from taylorpg.learners.off_policy.race import ENTRANTS, HORIZON_WITHOUT_LIMIT, Race, discounts_for, seating_for
+from taylorpg.learners.off_policy.race import (
+    ENTRANTS,
+    HORIZON_WITHOUT_LIMIT,
+    Race,
+    discounts_for,
+    lams_for,
+    seating_for,
+)
 from taylorpg.learners.off_policy.replay import Sequences, draw_sequences, empty_replay, prices_of, with_rollout
 from taylorpg.learners.off_policy.sizes import blocks, replay_rows
 from taylorpg.learners.off_policy.targets import Scale, q_lambda
@@ -30,13 +38,12 @@ from taylorpg.networks.initial import normalised_network
 from taylorpg.networks.policy import Policy
 from taylorpg.networks.statistics import COMMON_OBSERVATION, RunningStatistics
 from taylorpg.seeding import Stream
-from taylorpg.settings import AUTO, Settings
+from taylorpg.settings import Settings
 from taylorpg.storage.journal import Journal
 
 # In units of the targets' standard deviation.
 _FIRST_TEMPERATURE, _TEMPERATURES = 0.03, (1e-5, 10.0)
 _LOG_SQRT_TAU_E = 0.5 * math.log(math.tau * math.e)
-_LONGEST_LAM = 0.95
 
 
 class Entrant(NamedTuple):
@@ -55,6 +62,7 @@ class SacState(NamedTuple):
     replay: Journal
     observations: RunningStatistics
     masked: bool
+    lengths: EpisodeLengths
     progress: float
     """The part of the run that is done. It does not fall when the run is extended."""
     blocks: int
@@ -84,6 +92,7 @@ class SoftActorCritic(Learner[SacState]):
     def __init__(self, architecture: Architecture, settings: Settings, threads: Executor | None = None) -> None:
         self.architecture, self.settings, self.constants = architecture, settings, settings.constants.sac
         self.discounts, self.seating = discounts_for(settings, architecture.interface.time_limit), seating_for(settings)
+        self.lams = lams_for(settings, self.discounts)
         self.action_values = ActionValues(architecture, self.constants.averaging, settings.optimiser.max_grad_norm)
         self._threads = threads or ThreadPoolExecutor(1)
 
@@ -100,6 +109,7 @@ class SoftActorCritic(Learner[SacState]):
             replay=with_rollout(state.replay, rollout, terminated),
             observations=state.observations.screened(seen, std, COMMON_OBSERVATION)[0],
             masked=state.masked or rollout.masks is not None,
+            lengths=state.lengths.updated(rollout.steps[:-1], terminated, rollout.truncated),
             progress=progress,
         )
         metrics = dict.fromkeys(("value_loss", "entropy", "temperature", "learning_rate"), math.nan)
@@ -108,7 +118,7 @@ class SoftActorCritic(Learner[SacState]):
             if not state.blocks:
                 scales = (Scale.first(discount, block.sequences) for discount in self.discounts)
                 entrants = [entrant._replace(scale=scale) for entrant, scale in zip(entrants, scales, strict=True)]
-            started = {i: self._start_learning(entrants[i], self.discounts[i], block) for i in state.race.entrants}
+            started = {i: self._start_learning(entrants[i], i, block) for i in state.race.entrants}
             for place, finish in started.items():
                 entrants[place], own = finish()
                 metrics = own if place == state.race.leader else metrics
@@ -123,16 +133,17 @@ class SoftActorCritic(Learner[SacState]):
         return state, metrics
 
     def _start_learning(
-        self, entrant: Entrant, discount: Expansion, block: Block
+        self, entrant: Entrant, place: int, block: Block
     ) -> Callable[[], tuple[Entrant, dict[str, float]]]:
         """Queue one block of gradient steps for each network. The result waits for them."""
+        discount = self.discounts[place]
         fitter, twins, submit = self.action_values, self.twins(entrant, discount), self._threads.submit
         actions = block.sequences.actions.reshape(len(block.weights), -1)
 
         @np.errstate(all="ignore")
         def find_targets() -> tuple[Scale, np.ndarray, np.ndarray, float]:
             outputs, entropies, most = fitter.values(entrant.actor.network, twins, block.later)
-            targets = q_lambda(discount, self._lam(discount), block.sequences, entrant.scale.values(outputs))
+            targets = q_lambda(discount, self.lams[place], block.sequences, entrant.scale.values(outputs))
             scale = entrant.scale.towards(targets)
             return scale, scale.outputs(targets).reshape(len(actions), -1), entropies.mean((0, 1)), most.mean()
 
@@ -189,7 +200,7 @@ class SoftActorCritic(Learner[SacState]):
             architecture, run, replay_rows(architecture, self.settings), len(self.settings.task.limits)
         )
         unseen = RunningStatistics.empty(architecture.interface.observations.entries)
-        return SacState(entrants, Race.of(len(entrants)), replay, unseen, False, 0.0, 0, 0)
+        return SacState(entrants, Race.of(len(entrants)), replay, unseen, False, EpisodeLengths(), 0.0, 0, 0)
 
     def started_from(self, policy: Policy, theirs: SacState | None) -> SacState:
         state, run = self.initial_state(), self.settings.run
@@ -230,6 +241,9 @@ class SoftActorCritic(Learner[SacState]):
         settings, constants, size = self.settings, self.constants, self.settings.optimiser.minibatch
         rng, steps = Stream.MINIBATCHES.generator(settings.run.seed, state.blocks), blocks(settings)[1]
         sequences = draw_sequences(state.replay, self.policy(state), rng, steps * size, constants.recency, prices)
+        if state.lengths.fixed_length:
+            # A steady reward then favours no action, and its loss at an end that the critic cannot foresee is noise.
+            sequences = sequences._replace(rewards=sequences.rewards - sequences.rewards.mean())
         shape, count = sequences.rewards.shape, sequences.rewards.size
         noise = self.architecture.noise(rng, count).astype(np.float32)
         entry = rng.integers(max(len(self.architecture.choices), 1), size=count, dtype=np.int32)
@@ -253,13 +267,6 @@ class SoftActorCritic(Learner[SacState]):
             * (constants.last_std / constants.first_std) ** (1 if state.actor_waits else state.progress),
             moves_actor=state.blocks > state.actor_waits,
         )
-
-    def _lam(self, discount: Expansion) -> float:
-        """A long horizon needs a long trace, since each block passes news back only that far."""
-        if self.settings.discount.lam != AUTO:
-            return float(self.settings.discount.lam)
-        lam = 1 - self.constants.traces_per_horizon * (1 - discount.gamma)
-        return max(min(lam, _LONGEST_LAM), self.constants.least_lam)
 
     def _next_temperatures(self, now: np.ndarray, entropies: np.ndarray, most: float, std: float) -> np.ndarray:
         """Each α rises while its entropy is below the target, and falls while it is above."""
