@@ -1,4 +1,4 @@
-"""Return against seconds and against steps, for our default and for sbx's PPO and SAC, each on one core.
+"""Return against seconds and against steps, for our PPO and SAC and for sbx's, each on one core.
 
 It trains what studies/wall_clock.csv lacks, two runs at a time, and then prints the table and draws the plot.
 """
@@ -18,17 +18,18 @@ from taylorpg.plotting import house_style, panels
 TASKS, SEED, SECONDS, POINTS = ("HalfCheetah-v5", "Hopper-v5", "taylorpg.suite:House-v0"), 400, 300, 30
 ROOT = Path(__file__).parents[1]
 STORE, PLOT = ROOT / "studies/wall_clock.csv", ROOT / "docs/results/wall-clock.png"
-OURS = "taylorpg"
-TRAINERS = (OURS, "sbx's PPO", "sbx's SAC")
+# Each budget takes at most about that long.
+OURS = {"our PPO": {"steps": 1_000_000}, "our SAC": {"algo": "sac", "steps": 50_000}}
+TRAINERS = (*OURS, "sbx's PPO", "sbx's SAC")
 
 
-def ours(task, note):
+def ours(name, task, note):
     import taylorpg
 
     def after_update(progress):
         return note(progress.steps, [progress.metrics["mean_return"]] * int(progress.metrics["episodes"]))
 
-    taylorpg.train(task, seed=SEED, progress=False, callback=after_update)
+    taylorpg.train(task, seed=SEED, progress=False, callback=after_update, **OURS[name])
 
 
 def theirs(name, task, note):
@@ -56,10 +57,7 @@ def curve(name, task):
         episodes.extend((seconds, steps, total) for total in returns)
         return seconds < SECONDS
 
-    if name == OURS:
-        ours(task, note)
-    else:
-        theirs(name, task, note)
+    (ours if name in OURS else theirs)(name, task, note)
     episodes = np.array(episodes)
     spans = np.minimum(episodes[:, 0] * POINTS // episodes[-1, 0], POINTS - 1)
     return [[task, name, *(f"{x:.5g}" for x in episodes[spans == span].mean(axis=0))] for span in np.unique(spans)]
@@ -82,10 +80,10 @@ def summarise(curves):
     """A peer's score is its best mean over a tenth of its time."""
     for task in TASKS:
         scores = {name: np.convolve(curves[name, task][2], np.ones(3) / 3, "valid").max() for name in TRAINERS}
-        goal = max(score for name, score in scores.items() if name != OURS)
+        goal = max(score for name, score in scores.items() if name not in OURS)
         for name in TRAINERS:
             seconds, steps, returns = curves[name, task]
-            reached = f"passes {goal:.4g} at {seconds[returns >= goal].min(initial=np.inf):.0f} s" * (name == OURS)
+            reached = f"passes {goal:.4g} at {seconds[returns >= goal].min(initial=np.inf):.0f} s" * (name in OURS)
             print(f"{task}, {name}: {scores[name]:.4g} with {steps[-1]:,.0f} steps in {seconds[-1]:.0f} s; {reached}")
 
 
